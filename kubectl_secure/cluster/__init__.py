@@ -1,0 +1,1 @@
+"""Kubeconfig, HTTP and streams: the only code that talks to Kubernetes."""

@@ -1,0 +1,1 @@
+"""What a compliant pod looks like. Pure functions over plain data: no I/O."""

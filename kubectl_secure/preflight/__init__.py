@@ -1,0 +1,1 @@
+"""Ask the API server whether it would admit a pod."""

@@ -1,0 +1,1 @@
+"""Launch a pod, wait for it, carry its streams and remove it."""
