@@ -1,0 +1,59 @@
+"""`auth-provider: oidc`. Refreshing it rewrites the kubeconfig under kubectl's lock, so that is left to kubectl."""
+
+import json
+import os
+import time
+from base64 import urlsafe_b64decode
+
+from kubectl_secure.cluster import kubeconfig
+from kubectl_secure.cluster.exec_plugin import Credential
+from kubectl_secure.cluster.kubeconfig import Entry
+from kubectl_secure.cluster.target import Target
+from kubectl_secure.errors import Unavailable
+
+MARGIN_SECONDS = 10  # client-go's expiryDelta: with any larger margin, kubectl would see no reason to refresh.
+WAIT_SECONDS = 60
+
+
+def id_token(target: Target, *, reread: bool) -> Credential:
+    credential = _stored(_reloaded(target) if reread else target.identity.entry)
+    if credential.expires > time.time():
+        return credential
+    complaint = _let_kubectl_refresh(target)
+    credential = _stored(_reloaded(target))
+    if credential.expires > time.time():
+        return credential
+    raise Unavailable(
+        f"the OIDC id-token of user {target.user_name!r} has expired, and kubectl did not refresh it: {complaint}",
+        "Log in to your identity provider again.",
+    )
+
+
+def _reloaded(target: Target) -> Entry:
+    return kubeconfig.load(target.flags.kubeconfig).users.get(target.user_name, target.identity.entry)
+
+
+def _stored(user: Entry) -> Credential:
+    token = user.child("auth-provider").child("config").text("id-token")
+    try:
+        expires = float(json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
+    except (ValueError, LookupError, TypeError):
+        expires = 0
+    return Credential(f"Bearer {token}", expires=expires - MARGIN_SECONDS)
+
+
+def _let_kubectl_refresh(target: Target) -> str:
+    """Any request will do. Returns the reason to give if the token is still stale."""
+    import subprocess
+
+    kubectl = os.environ.get("KUBECTL_PATH") or "kubectl"
+    # The current context may have been switched since this command began.
+    pinned = [f"--context={target.context}"] if target.context and not target.flags.context else []
+    command = [kubectl, "get", "--raw", "/version", *target.flags.as_arguments(), *pinned]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=WAIT_SECONDS)
+    except OSError as error:
+        return f"cannot run {kubectl}: {error.strerror}"
+    except subprocess.TimeoutExpired:
+        return f"no answer in {WAIT_SECONDS} s"
+    return " ".join(done.stderr.decode(errors="replace").split())[:300] or "the kubeconfig is unchanged"
