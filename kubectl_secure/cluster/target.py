@@ -30,6 +30,7 @@ class Target:
     secure: bool
     path_prefix: str
     disable_compression: bool
+    in_pod: bool  # The server is the one that this pod runs under.
     cluster: Entry
     authority: bytes = field(repr=False)  # PEM; empty for the system's roots.
     insecure: bool
@@ -86,6 +87,7 @@ def resolve(flags: GlobalFlags) -> Target:
         secure=secure,
         path_prefix=path_prefix,
         disable_compression=flags.disable_compression or cluster.boolean("disable-compression"),
+        in_pod=in_pod,
         cluster=cluster,
         authority=authority,
         insecure=insecure,

@@ -30,7 +30,7 @@ def build_context(target: Target, key_pair: tuple[bytes, bytes] | None) -> ssl.S
     if key_pair:
         try:
             (_load_through_pipes if os.path.isdir(DESCRIPTORS) else _load_encrypted)(context, *key_pair)
-        except (ssl.SSLError, ValueError, TypeError) as error:
+        except (OSError, ValueError, TypeError) as error:
             raise _bad_key_pair(target, getattr(error, "reason", None)) from error
     return context
 
@@ -87,12 +87,11 @@ def _load_encrypted(context: ssl.SSLContext, certificate: bytes, key: bytes) -> 
 
 
 def _bad_key_pair(target: Target, reason: str | None) -> Failure:
-    if reason in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-        problem = "the client key does not belong to the client certificate"
-    elif reason in ("EE_KEY_TOO_SMALL", "CA_KEY_TOO_SMALL", "CA_MD_TOO_WEAK"):
+    """OpenSSL tries to seek in a key's pipe, and that errno hides the reason for any fault in the key."""
+    if reason in ("EE_KEY_TOO_SMALL", "CA_KEY_TOO_SMALL", "CA_MD_TOO_WEAK"):
         problem = "the client certificate's key or signature is too weak for OpenSSL"
     else:
-        problem = "the client certificate and key must be PEM, and the key unencrypted"
+        problem = "the client certificate and key must be a matching PEM pair, with the key unencrypted"
     if plugin := target.identity.plugin:
         return Unavailable(f"credential plugin {plugin.command!r}: {problem}")
     return target.identity.entry.fault(problem)

@@ -1,0 +1,23 @@
+"""Whether a child kubectl, given the same flags, would be the same user on the same server."""
+
+from kubectl_secure.cluster.target import Target
+
+
+def ignored_by_kubectl(target: Target) -> str | None:
+    """A flag that we honour and kubectl would not. Work must not be handed to kubectl while there is one."""
+    flags, user = target.flags, target.identity.entry
+    overruled = []
+    if user.text("client-certificate") or user.text("client-certificate-data"):
+        overruled += [] if target.identity.key_pair else ["--token", "--username"]
+    if user.text("tokenFile"):
+        overruled.append("--token")
+    if flags.insecure_skip_tls_verify is False and target.cluster.boolean("insecure-skip-tls-verify"):
+        overruled.append("--insecure-skip-tls-verify")
+    if "@" in (flags.server or target.cluster.text("server")).split("://")[-1].split("/")[0]:
+        overruled += ["--token", "--username", "--user"]
+    given = [argument.partition("=")[0] for argument in flags.as_arguments()]
+    if target.in_pod:
+        # Any other flag is either dropped or sends kubectl to localhost:8080.
+        understood = ("--kubeconfig", "--kuberc", "--namespace", "--token", "--certificate-authority")
+        overruled += [name for name in given if name not in understood]
+    return next((name for name in given if name in overruled), None)
