@@ -1,0 +1,93 @@
+"""Fetch the cluster's programs into the cache: Kubernetes from conda-forge, the rest from Debian."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+CURRENT = "1.34.3"
+OLD = "1.24.3"
+NODE_PACKAGES = ("containerd", "containernetworking-plugins", "etcd-server", "runc")
+IMAGE_PACKAGES = ("bash-static", "busybox-static", "dash", "libc6")
+
+
+class NoCluster(Exception):
+    """This machine cannot provide a cluster. The message says why, and what would help."""
+
+
+def cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "kubectl-secure-tests"
+
+
+def kubernetes(version: str) -> Path:
+    """The folder that holds kubectl, the kubelet and the control plane."""
+
+    def fetch(target: Path) -> None:
+        if not shutil.which("micromamba"):
+            raise NoCluster(
+                "micromamba is needed to fetch Kubernetes: put it on PATH, for example with `brew install micromamba`, "
+                "`conda install -c conda-forge micromamba`, or as Mamba's installation guide describes"
+            )
+        packages = (f"kubernetes-server={version}", f"kubernetes-client={version}")
+        _run("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge", *packages)
+
+    return _cached(f"kubernetes-{version}", fetch) / "bin"
+
+
+def node_files() -> Path:
+    return _cached("node", lambda target: _unpack(NODE_PACKAGES, target))
+
+
+def image_files() -> Path:
+    return _cached("image-files", lambda target: _unpack(IMAGE_PACKAGES, target))
+
+
+def find(tree: Path, pattern: str) -> Path:
+    """A file of an unpacked package. Releases of Debian differ on /bin, /sbin and /usr."""
+    for path in sorted(tree.rglob(pattern)):
+        if path.is_file() and not path.is_symlink() and not {"etc", "share"} & set(path.relative_to(tree).parts):
+            return path
+    raise NoCluster(f"no {pattern} in {tree}: remove that folder to fetch it again")
+
+
+def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+    target = cache() / name
+    complete = target / ".complete"
+    if complete.exists():
+        return target
+    cache().mkdir(parents=True, exist_ok=True)
+    with (cache() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            print(f"Fetching {name} into {cache()}", file=sys.stderr)
+            shutil.rmtree(target, ignore_errors=True)
+            fetch(target)
+            complete.touch()
+    return target
+
+
+def _unpack(packages: tuple[str, ...], target: Path) -> None:
+    """Unpack rather than install, with package lists of our own: no root, no services, no change to the system."""
+    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
+        raise NoCluster("apt-get and dpkg-deb are needed to fetch the node's programs and the images' files")
+    lists = cache() / f"{target.name}.lists"
+    (lists / "partial").mkdir(parents=True, exist_ok=True)
+    apt = ("apt-get", "-qq", "-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={lists}")
+    try:
+        _run(*apt, "update")
+        with tempfile.TemporaryDirectory(dir=lists) as downloads:
+            _run(*apt, "download", *packages, cwd=downloads)
+            for package in Path(downloads).glob("*.deb"):
+                _run("dpkg-deb", "--extract", package, target)
+    finally:
+        shutil.rmtree(lists)
+
+
+def _run(*command: str | Path, cwd: str | None = None) -> None:
+    done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=1800)
+    if done.returncode:
+        raise NoCluster(f"{command[0]} could not fetch the cluster's programs: {done.stderr.strip()[-500:]}")

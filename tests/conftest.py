@@ -1,0 +1,3 @@
+"""Every test may use the harness's fixtures. docs/testing.md lists them."""
+
+pytest_plugins = ["tests.cluster.fixtures"]
