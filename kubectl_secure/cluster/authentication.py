@@ -25,6 +25,7 @@ class Authenticator:
         self._credential: Credential | None = None
         self._renewals = 0
         self._failure: Unavailable | None = None  # Of the latest renewal.
+        self._certificate_changed = False
         self._sent = threading.local()
         self._last_read: dict[str, bytes] = {}
 
@@ -43,11 +44,12 @@ class Authenticator:
     def refresh(self) -> bool:
         """After a 401, in the thread that got it: whether there is now a different credential to try.
 
-        A certificate belongs to a connection, so the retry needs a new one.
+        A certificate belongs to a connection, so the retry needs a new one. For the same reason the rejected
+        certificate may be an older one than this thread was last given.
         """
         rejected, renewals = getattr(self._sent, "state", (self._credential, self._renewals))
         with self._lock:
-            return self._renew(unless_since=renewals) != rejected
+            return self._renew(unless_since=renewals) != rejected or self._certificate_changed
 
     def _current(self) -> tuple[Credential, int]:
         renewals = self._renewals
@@ -59,11 +61,12 @@ class Authenticator:
 
     def _renew(self, unless_since: int) -> Credential:
         """Threads that wanted the same renewal share its outcome, so one expiry opens one browser window."""
-        if self._renewals != unless_since:
+        if self._renewals != unless_since and (self._identity.plugin or self._identity.oidc):
             if self._failure:
                 raise Unavailable(self._failure.message, *self._failure.hints)
             if self._credential:
                 return self._credential
+        previous = self._credential
         try:
             self._credential, self._failure = self._obtain(), None
         except Unavailable as failure:
@@ -71,6 +74,8 @@ class Authenticator:
             self._renewals += 1
             raise
         self._renewals += 1
+        if previous and previous.key_pair != self._credential.key_pair:
+            self._certificate_changed = True
         return self._credential
 
     def _obtain(self) -> Credential:

@@ -4,11 +4,13 @@ from kubectl_secure.cluster.target import Target
 
 
 def ignored_by_kubectl(target: Target) -> str | None:
-    """A flag that we honour and kubectl would not. Work must not be handed to kubectl while there is one."""
+    """A flag that we honour and kubectl would drop or refuse. While there is one, hand kubectl no work."""
     flags, user = target.flags, target.identity.entry
     overruled = []
     if user.text("client-certificate") or user.text("client-certificate-data"):
         overruled += [] if target.identity.key_pair else ["--token", "--username"]
+    # kubectl 1.34 takes a flag beside embedded data for a conflict.
+    overruled += [f"--{key}" for key in ("client-certificate", "client-key") if user.text(f"{key}-data")]
     if user.text("tokenFile"):
         overruled.append("--token")
     if flags.insecure_skip_tls_verify is False and target.cluster.boolean("insecure-skip-tls-verify"):
