@@ -59,8 +59,7 @@ class ExecPlugin:
             api_version=version,
             interactive_mode=mode,
             wants_cluster=stanza.boolean("provideClusterInfo"),
-            # A downloaded kubeconfig must not be able to send escape sequences to the terminal.
-            install_hint="".join(c for c in stanza.text("installHint") if c.isprintable() or c in "\n\t"),
+            install_hint=stanza.text("installHint"),
         )
 
     def run(self, cluster: dict[str, Any] | None, kuberc: str | None) -> Credential:

@@ -1,13 +1,13 @@
 """`auth-provider: oidc`. Refreshing it rewrites the kubeconfig under kubectl's lock, so that is left to kubectl."""
 
 import json
-import os
 import time
 from base64 import urlsafe_b64decode
 
 from kubectl_secure.cluster import kubeconfig
 from kubectl_secure.cluster.exec_plugin import Credential
 from kubectl_secure.cluster.kubeconfig import Entry
+from kubectl_secure.cluster.kubectl import kubectl_command
 from kubectl_secure.cluster.target import Target
 from kubectl_secure.errors import Unavailable
 
@@ -46,14 +46,11 @@ def _let_kubectl_refresh(target: Target) -> str:
     """Any request will do. Returns the reason to give if the token is still stale."""
     import subprocess
 
-    kubectl = os.environ.get("KUBECTL_PATH") or "kubectl"
-    # The current context may have been switched since this command began.
-    pinned = [f"--context={target.context}"] if target.context and not target.flags.context else []
-    command = [kubectl, "get", "--raw", "/version", *target.flags.as_arguments(), *pinned]
+    command = [*kubectl_command(target), "get", "--raw", "/version"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=WAIT_SECONDS)
     except OSError as error:
-        return f"cannot run {kubectl}: {error.strerror}"
+        return f"cannot run {command[0]}: {error.strerror}"
     except subprocess.TimeoutExpired:
         return f"no answer in {WAIT_SECONDS} s"
     return " ".join(done.stderr.decode(errors="replace").split())[:300] or "the kubeconfig is unchanged"

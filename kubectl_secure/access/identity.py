@@ -1,0 +1,25 @@
+"""Who the caller is."""
+
+import hashlib
+import os
+
+from kubectl_secure.cluster.client import Client, api_path
+from kubectl_secure.cluster.status import ApiError
+
+
+def username(client: Client) -> str | None:
+    """The name that the server knows us by. Servers before 1.28 cannot say."""
+    try:
+        status = client.review(api_path("selfsubjectreviews", api="authentication.k8s.io/v1"), {})
+    except ApiError as error:
+        if error.code in (403, 404):
+            return None
+        raise
+    return status.get("userInfo", {}).get("username") or None
+
+
+def owner_mark(client: Client) -> str:
+    """Stands for this user on a pod without naming them. It guards against mistakes, and RBAC against malice."""
+    target = client.target
+    name = username(client) or repr((target.user_name, target.impersonation, os.getuid(), os.uname().nodename))
+    return hashlib.sha256(name.encode()).hexdigest()[:20]

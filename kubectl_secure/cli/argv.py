@@ -1,0 +1,98 @@
+"""Read a command line as kubectl does. click alone takes `-n=x` for `=x`, refuses `--rm=false`, and loses `--`."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import click
+
+from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
+from kubectl_secure.errors import UsageError
+
+F = TypeVar("F", bound=Callable[..., Any])
+TRAILING = "trailing"
+_BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
+
+
+def split_at_command(argv: list[str]) -> tuple[str | None, list[str]]:
+    """The command's name, and all other words. Global flags may stand on either side of it."""
+    valued = {name for option in GLOBAL_OPTIONS if not option.is_flag for name in option.opts} - {"-v"}
+    index = 0
+    while index < len(argv) and argv[index] != "--":
+        word = argv[index]
+        if not word.startswith("-"):
+            return word, argv[:index] + argv[index + 1 :]
+        level_follows = word == "-v" and "".join(argv[index + 1 : index + 2]).isdecimal()
+        index += 2 if word in valued or level_follows else 1
+    return None, argv
+
+
+def switch(*names: str, help: str, hidden: bool = False) -> Callable[[F], F]:
+    """A flag that also takes `=true` and `=false`. Its value is None when it is not given."""
+    return click.option(*names, is_flag=True, default=None, help=help, hidden=hidden)
+
+
+class Command(click.Command):
+    """The words after `--` are in `context.meta[TRAILING]`, which is None when there was no `--`."""
+
+    def __init__(self, *args: Any, cluster: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.context_settings["help_option_names"] = ["-h", "--help"]
+        if cluster:
+            self.params += GLOBAL_OPTIONS
+            self.epilog = "kubectl's global flags work too: --context, --kubeconfig, --as and the rest."
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[TRAILING] = args[end + 1 :] if "--" in args else None
+        options = {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
+        words, switches, faults = [], {}, []
+        for name, value in _split(args[:end], options):
+            option = options.get(name)
+            if option and option.is_flag:
+                if (state := _BOOLEANS.get((value or "true").lower())) is None:
+                    faults.append(f"{name} takes true or false, and not {value!r}")
+                switches[str(option.name)] = state
+            else:
+                words += [name] if value is None else [name, value]
+            if option and name == "--report" and value is not None:
+                ctx.obj.open(value)
+        if faults:
+            raise UsageError(faults[0])
+        rest = super().parse_args(ctx, words)
+        ctx.params |= switches
+        for word in args:
+            if re.search("[\ud800-\udfff]", word):
+                raise UsageError("an argument is not valid UTF-8, which Kubernetes requires; send such data on stdin")
+        return rest
+
+
+def _split(args: list[str], options: dict[str, click.Option]) -> Iterator[tuple[str, str | None]]:
+    """Each flag with its value, and each other word with None."""
+    pending = args[::-1]
+    while pending:
+        word = pending.pop()
+        value: str | None
+        if word.startswith("--"):
+            name, equals, value = word.partition("=")
+            value = value if equals else None
+        elif word[:2] in options and len(word) > 2:
+            name, value = word[:2], word[2:]
+            if value.startswith("="):
+                value = value[1:]
+            elif options[name].is_flag or (name == "-v" and not value.isdecimal()):
+                pending.append(f"-{value}")  # A run of short flags, as in -it.
+                value = None
+        else:
+            name, value = word, None
+        option = options.get(name)
+        if option and value is None and not option.is_flag:
+            if name == "--dry-run":  # As in kubectl, it never takes the next word, which may be the pod's name.
+                value = "client"
+                if pending and pending[-1] in ("server", "client", "none"):
+                    raise UsageError(f"write --dry-run={pending[-1]}, with an equals sign")
+            elif name == "-v" and not (pending and pending[-1].isdecimal()):
+                value = "1"
+            elif pending:
+                value = pending.pop()
+        yield name, value if option else None

@@ -1,0 +1,57 @@
+"""`kubectl secure cleanup`"""
+
+from typing import Any
+
+import click
+
+from kubectl_secure.cli.argv import TRAILING, Command, switch
+from kubectl_secure.cli.global_flags import global_flags
+from kubectl_secure.cli.output import print_text
+from kubectl_secure.cluster.client import Client
+from kubectl_secure.cluster.target import resolve
+from kubectl_secure.console import console
+from kubectl_secure.errors import UsageError
+from kubectl_secure.policy.lifetime import has_ended
+from kubectl_secure.session.remains import find_remains, remove_remains
+
+
+@click.command(cls=Command, options_metavar="[FLAGS]")
+@switch("--running", help="Also those that are still running or starting, which ends any live session.")
+@switch("--all-users", help="Also those that other users made.")
+@switch("-A", "--all-namespaces", help="Look in every namespace.")
+@click.option(
+    "--dry-run",
+    type=click.Choice(["none", "client", "server"]),
+    default="none",
+    metavar="",
+    help="List them, and remove nothing.",
+)
+@click.option("-o", "--output", type=click.Choice(["name"]), help="Print only the names.")
+@switch("-q", "--quiet", help="Say nothing on stderr but warnings and errors.")
+@click.pass_context
+def command(click_context: click.Context, /, **params: Any) -> None:
+    """Remove your throw-away pods whose container has ended.
+
+    A killed client leaves one behind. A pod made with --keep, or by run without --rm, is never touched.
+
+    \b
+    Examples:
+      kubectl secure cleanup --dry-run
+      kubectl secure cleanup
+    """
+    if click_context.meta[TRAILING]:
+        raise UsageError("cleanup takes no command")
+    dry_run = params["dry_run"] != "none"
+    client = Client(resolve(global_flags(params)), read_only=dry_run)
+    namespace = None if params["all_namespaces"] else client.target.namespace
+    found = list(find_remains(client, namespace, all_users=bool(params["all_users"])))
+    due = [pod for pod in found if params["running"] or has_ended(pod)]
+    for pod in due:
+        if dry_run or remove_remains(client, pod):
+            where = "" if namespace else f" from {pod['metadata']['namespace']}"
+            verb = "" if params["output"] else f" deleted{where}{' (dry run)' if dry_run else ''}"
+            print_text(f"{pod['kind'].lower()}/{pod['metadata']['name']}{verb}\n")
+    if len(found) > len(due):
+        console.note(f"left {len(found) - len(due)} still running or starting; --running removes those too")
+    elif not found:
+        console.note("nothing to remove")

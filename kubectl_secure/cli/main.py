@@ -1,0 +1,79 @@
+"""Pick the command, and be the one place where a failure is printed."""
+
+import importlib
+import signal
+
+import click
+
+from kubectl_secure import __version__
+from kubectl_secure.cli.argv import Command, split_at_command
+from kubectl_secure.config.spelling import nearest
+from kubectl_secure.console import console
+from kubectl_secure.errors import Failure, Interrupted, UsageError
+from kubectl_secure.session.report import Report
+
+PROGRAM = "kubectl secure"
+# Each is the `command` of the module of that name, imported only when it is the one asked for.
+COMMANDS = {
+    "shell": "Open a shell, or run one command, in a throw-away pod",
+    "run": "Run an image, as kubectl run does, in a pod that policy admits",
+    "cleanup": "Remove the pods that dead clients left behind",
+}
+_HELP = """\
+Usage: {program} COMMAND [FLAGS]
+
+  Start pods that the cluster's admission policy accepts.
+
+Commands:
+{commands}
+
+Examples:
+  {program} shell
+  {program} shell --image alpine:3.22 -- cat /etc/os-release
+  {program} run web --image nginxinc/nginx-unprivileged --port 8080
+
+`{program} COMMAND --help` gives a command's flags, and `--version` the release."""
+
+
+def run(argv: list[str]) -> int:
+    report = Report()
+    failure: Failure | None = None
+    try:
+        code = _dispatch(argv, report)
+    except Failure as error:
+        failure = error
+    except click.UsageError as error:
+        failure = UsageError(" ".join(error.format_message().split()))
+    except KeyboardInterrupt:
+        failure = Interrupted(signal.SIGINT)
+    except BrokenPipeError:
+        failure = Interrupted(signal.SIGPIPE)
+    if failure:
+        code = failure.exit_code
+        if not isinstance(failure, Interrupted):
+            console.error(failure.message, failure.hints)
+    report.close(code, failure)
+    return code
+
+
+def _dispatch(argv: list[str], report: Report) -> int:
+    name, arguments = split_at_command(argv)
+    if name == "help":
+        name, arguments = (arguments[0], ["--help"]) if arguments else (None, [])
+    if name == "version" or (name is None and "--version" in arguments):
+        click.echo(f"kubectl-secure {__version__}")
+        return 0
+    if name is None:
+        if arguments and not {"-h", "--help"} & set(arguments):
+            raise UsageError(f"give a command: {', '.join(COMMANDS)}")
+        rows = "\n".join(f"  {command:<9}{summary}" for command, summary in COMMANDS.items())
+        click.echo(_HELP.format(program=PROGRAM, commands=rows))
+        return 0
+    if name not in COMMANDS:
+        raise UsageError(f"unknown command {name!r}; {nearest(name, COMMANDS)}")
+    command: Command = importlib.import_module(f"kubectl_secure.cli.{name}").command
+    try:
+        with command.make_context(f"{PROGRAM} {name}", arguments, obj=report) as context:
+            return int(command.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code

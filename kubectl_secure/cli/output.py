@@ -1,0 +1,72 @@
+"""`-o`: print objects as kubectl does."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from kubectl_secure.cli.values import Parsed
+from kubectl_secure.cluster.kubectl import run_locally
+from kubectl_secure.session.stdio import write_all
+
+_OURS = ("json", "yaml", "name")
+_KUBECTLS = (
+    *("kyaml", "jsonpath", "jsonpath-as-json", "jsonpath-file"),
+    *("go-template", "go-template-file", "template", "templatefile"),
+)
+
+
+def _parse_format(text: str) -> str:
+    if text not in _OURS and text.partition("=")[0] not in _KUBECTLS:
+        raise ValueError(f"{text!r} is not one of {', '.join(_OURS + _KUBECTLS)}")
+    return text
+
+
+OUTPUT = Parsed("FORMAT", _parse_format)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # kubectl reads more words as booleans and numbers than PyYAML does: `y`, `n`, `1e3`, `0o7`.
+    risky = text.lower() in ("y", "n") or text.lstrip("+-.")[:1].isdecimal()
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def print_text(text: str) -> None:
+    write_all(1, text.encode())
+
+
+def print_objects(objects: Sequence[dict[str, Any]], form: str | None, verb: str, params: dict[str, Any]) -> None:
+    print_text(render(objects, form, verb, params))
+
+
+def render(objects: Sequence[dict[str, Any]], form: str | None, verb: str, params: dict[str, Any]) -> str:
+    """With no format, `pod/NAME` and the verb."""
+    if not params.get("show_managed_fields"):
+        objects = [
+            item | {"metadata": {key: value for key, value in item["metadata"].items() if key != "managedFields"}}
+            for item in objects
+        ]
+    if form in (None, "name"):
+        suffix = "" if form else f" {verb}"
+        return "".join(f"{item['kind'].lower()}/{item['metadata']['name']}{suffix}\n" for item in objects)
+    if form == "yaml":
+        return yaml.dump_all(objects, Dumper=_Dumper, width=2**20)
+    document = "".join(json.dumps(item, indent=4) + "\n" for item in objects)
+    if form == "json":
+        return document
+    # kubectl owns the template languages. A patch of nothing makes it print what it is given.
+    arguments = ["patch", "--local", "--filename=-", "--type=merge", "--patch={}", f"--output={form}"]
+    if params.get("template"):
+        arguments.append(f"--template={params['template']}")
+    if params.get("allow_missing_template_keys") is False:
+        arguments.append("--allow-missing-template-keys=false")
+    return run_locally(arguments, document)

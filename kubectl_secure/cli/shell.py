@@ -1,0 +1,121 @@
+"""`kubectl secure shell`"""
+
+import os
+from typing import Any, Literal
+
+import click
+
+from kubectl_secure.cli.argv import TRAILING, Command, switch
+from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities
+from kubectl_secure.cli.pod_flags import pod_flags
+from kubectl_secure.cluster.workloads import get_workload
+from kubectl_secure.config.schema import Settings
+from kubectl_secure.console import console
+from kubectl_secure.errors import UsageError
+from kubectl_secure.policy import lifetime
+from kubectl_secure.policy.draft import Draft, make_draft
+from kubectl_secure.policy.likeness import imitate, pod_template
+from kubectl_secure.policy.options import PodOptions
+from kubectl_secure.policy.pods import Object, choose_container, dig
+from kubectl_secure.policy.request import apply_options, bare_pod
+from kubectl_secure.policy.volumes import join_instead_of_regrouping
+from kubectl_secure.session import stdio
+from kubectl_secure.session.launcher import Launcher, LaunchOptions
+from kubectl_secure.session.placement import follow_claims
+from kubectl_secure.session.shell import prepare_shell, run_shell
+from kubectl_secure.session.signals import Interrupts
+from kubectl_secure.session.wrapper import Wrapper
+
+DEFAULT_IMAGE = "docker.io/library/busybox:1.37.0"
+CONTAINER = "shell"
+
+
+@click.command(cls=Command, options_metavar="[FLAGS]")
+@click.argument("words", nargs=-1, metavar="[RUNTIME] [-- COMMAND...]")
+@click.option("--like", metavar="TYPE/NAME", help="Take this workload's image, environment, volumes and identity.")
+@click.option("-c", "--container", metavar="NAME", help="With --like: the container to take them from.")
+@switch("--writable", help="With --like: mount its claims and host paths as it does, and not read-only.")
+@switch("-i", "--stdin", help="Send stdin. On by default; --stdin=false leaves it unread.")
+@switch("-t", "--tty", help="Use a terminal. On by default when stdin, stdout and stderr all are one.")
+@pod_flags
+@click.pass_context
+def command(click_context: click.Context, /, words: tuple[str, ...], **params: Any) -> int:
+    """Open a shell, or run one command, in a pod that is removed afterwards.
+
+    RUNTIME is a name from the config, such as python3.11.
+
+    \b
+    Examples:
+      kubectl secure shell
+      kubectl secure shell --image alpine:3.22 -- cat /etc/os-release
+      kubectl secure shell --mount pvc:data:/data:ro -- tar -c /data > data.tar
+      kubectl secure shell --like deploy/web
+      kubectl secure shell --dry-run=client -o yaml
+    """
+    _check_flags(words, params)
+    report = click_context.obj
+    with Interrupts(params["timeout"]).installed() as interrupts:
+        invocation = Invocation(params, needs_cluster=bool(params["like"]))
+        draft = _draft(invocation, words[0] if words else None)
+        if invocation.dry_run == "client":
+            invocation.show([draft.pod])
+            return 0
+        options = LaunchOptions(remove=not params["keep"], patience=params["pod_running_timeout"] or None)
+        launcher = Launcher(invocation.client, options, interrupts, report)
+        prepare_shell(launcher, draft, params["timeout"])
+        if invocation.dry_run:
+            invocation.show_server_dry_run(launcher, draft)
+            return 0
+        stdin = params["stdin"] is not False and not stdio.stdin_is_null()
+        tty = stdin and (stdio.all_terminals() if params["tty"] is None else stdio.grant_terminal(params["tty"]))
+        wrapper = Wrapper(click_context.meta[TRAILING] or (), stdin=stdin, size=stdio.terminal_size() if tty else None)
+        code = report.command_exit_code = run_shell(launcher, draft, wrapper)
+        return code
+
+
+def _check_flags(words: tuple[str, ...], params: dict[str, Any]) -> None:
+    if len(words) > 1:
+        raise UsageError("the command goes after --, as in: kubectl secure shell -- ls -l")
+    if params["output"] and params["dry_run"] == "none":
+        raise UsageError("-o needs --dry-run=client or --dry-run=server, since stdout is the command's")
+    for flag in ("container", "writable"):
+        if params[flag] and not params["like"]:
+            raise UsageError(f"--{flag} needs --like")
+
+
+def _draft(invocation: Invocation, runtime: str | None) -> Draft:
+    params, config = invocation.params, invocation.config
+    asked = bare_pod(f"secure-shell-{os.urandom(4).hex()}", invocation.namespace, CONTAINER)
+    chosen = invocation.from_flags.over(config.runtime(runtime) if runtime else Settings())
+    defaults = config.settings.over(Settings(PodOptions(image=DEFAULT_IMAGE)))
+    if params["like"]:
+        # The config's defaults describe a plain shell. Of them, only what a policy may ask for applies to a likeness.
+        kept = ("labels", "annotations", "cpu", "memory", "priority_class")
+        defaults = Settings(PodOptions(**{name: getattr(defaults.options, name) for name in kept}))
+        _imitate(invocation, asked, token=bool(chosen.options.service_account))
+    options = config.resolve(chosen.over(defaults))
+    apply_options(asked, options)
+    if options.fs_group is None:
+        join_instead_of_regrouping(asked)
+    if invocation.dry_run != "client" or params["like"]:
+        follow_claims(invocation.client, asked)
+
+    user: Literal["ours", "image", "try-image"] = "ours"
+    if options.uid == "image":
+        user = "image"
+    elif params["like"] and options.uid is None:
+        user = "try-image" if dig(asked, "spec", "containers", 0, "securityContext", "runAsUser") is None else "image"
+    draft = make_draft(asked, CONTAINER, "shell", user)
+    draft.pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
+    (lifetime.idle if params["keep"] else lifetime.hold_by_lifeline)(draft.main)
+    note_idle_capabilities(draft)
+    return draft
+
+
+def _imitate(invocation: Invocation, pod: Object, *, token: bool) -> None:
+    params = invocation.params
+    template = pod_template(get_workload(invocation.client, params["like"]))
+    source = choose_container(template, params["container"])
+    for left_out in imitate(pod, template, source, writable=bool(params["writable"]), token=token):
+        console.note(left_out)
+    console.note(f"this pod has none of the labels of {params['like']}, so its NetworkPolicies no longer select it")

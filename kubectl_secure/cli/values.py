@@ -1,0 +1,52 @@
+"""click types for the values that flags take."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PART = r"([0-9]{1,7}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
+_LONGEST = 365 * 24 * 3600
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """Adapts a parser that raises ValueError."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            raise click.UsageError(f"{max(param.opts, key=len) if param else self.name}: {error}") from error
+
+
+def parse_duration(text: str) -> float:
+    """Go's form, as in `1m30s`. A bare number is seconds."""
+    spelled = text + "s" if text[-1:].isdecimal() and not re.search("[a-z]", text) else text
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, spelled))
+    if not re.fullmatch(f"(?:{_PART})+", spelled) or seconds > _LONGEST:
+        raise ValueError(f"{text!r} is not a duration such as 30s, 5m or 1h30m, of at most a year")
+    return seconds
+
+
+def pairs(parse: Callable[[str, str], tuple[str, str]], *, commas: bool = False) -> Parsed:
+    def parse_all(text: str) -> list[tuple[str, str]]:
+        items = [item.strip() for item in text.split(",")] if commas else [text]
+        if any("=" not in item for item in items):
+            # The text is not repeated: in a mistyped --env it may be a secret.
+            raise ValueError("write KEY=VALUE")
+        return [parse(*item.split("=", 1)) for item in items]
+
+    return Parsed("KEY=VALUE", parse_all)
+
+
+def several(name: str, parse: Callable[[str], str]) -> Parsed:
+    return Parsed(name, lambda text: [parse(item.strip()) for item in text.split(",")])
+
+
+DURATION = Parsed("DURATION", parse_duration)

@@ -1,0 +1,1 @@
+"""The system's and the user's config files."""

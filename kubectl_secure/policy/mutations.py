@@ -1,0 +1,81 @@
+"""What admission changed in a pod, apart from the defaults that every API server fills in."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from kubectl_secure.policy.pods import Object, dig
+from kubectl_secure.policy.quantity import parse_quantity
+
+_BOOKKEEPING = ("uid", "creationTimestamp", "generation", "managedFields", "resourceVersion", "namespace", "name")
+# From SetDefaults_* in k8s.io/kubernetes/pkg/apis/core/v1, and the admission plugins that are always on.
+_DEFAULTS: dict[str, object] = {
+    "dnsPolicy": "ClusterFirst",
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "serviceAccountName": "default",
+    "enableServiceLinks": True,
+    "preemptionPolicy": "PreemptLowerPriority",
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "defaultMode": 0o644,
+    "protocol": "TCP",
+    "scheme": "HTTP",
+    "apiVersion": "v1",
+    "divisor": "0",
+    "timeoutSeconds": 1,
+    "periodSeconds": 10,
+    "successThreshold": 1,
+    "failureThreshold": 3,
+}
+_DERIVED = ("serviceAccount", "priority")
+_NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+def mutations(sent: Object, returned: Object) -> list[str]:
+    """One line for each change. Variables are shown by name alone, since a value may be a secret."""
+    metadata = {key: value for key, value in returned["metadata"].items() if key not in _BOOKKEEPING}
+    sent_metadata = {key: value for key, value in sent.get("metadata", {}).items() if key not in _BOOKKEEPING}
+    return [*_compare("metadata", sent_metadata, metadata), *_compare("spec", sent["spec"], returned["spec"])]
+
+
+def _compare(path: str, before: Any, after: Any) -> Iterator[str]:
+    if isinstance(after, dict) and isinstance(before, dict | None) and (before or not path.endswith("]")):
+        before = before or {}
+        for key in before | after:
+            if key in before or not _is_default(key, after, path):
+                yield from _compare(f"{path}.{key}", before.get(key), after.get(key))
+    elif isinstance(after, list) and after and all(isinstance(item, dict) for item in after):
+        old, new = _by_identity(before or []), _by_identity(after)
+        for key in old | new:
+            if key in old or not (key in _NODE_TAINTS or key.startswith("kube-api-access-")):
+                yield from _compare(f"{path}[{key}]", old.get(key), new.get(key))
+    elif after is None:
+        if before:  # The server leaves out what is false or empty.
+            yield f"removed {path}"
+    elif not _same(path, before, after):
+        private = ".env[" in path or (isinstance(after, dict | list) and '"env"' in json.dumps(after))
+        yield f"{'added' if before is None else 'changed'} {path}" + ("" if private else f": {json.dumps(after)}")
+
+
+def _same(path: str, before: Any, after: Any) -> bool:
+    if ".resources." in path and before is not None:
+        return parse_quantity(before) == parse_quantity(after)
+    return bool(before == after or (before is None and after in ("", [], {})))
+
+
+def _by_identity(items: list[Object]) -> dict[str, Object]:
+    return {str(item.get("name") or item.get("key") or index): item for index, item in enumerate(items)}
+
+
+def _is_default(key: str, parent: Object, path: str) -> bool:
+    if path.startswith("metadata"):
+        return False
+    if key == "imagePullPolicy":
+        image, _, digest = parent.get("image", "").rpartition("/")[2].partition("@")
+        latest = image.endswith(":latest") or (":" not in image and not digest)
+        return bool(parent[key] == ("Always" if latest else "IfNotPresent"))
+    if key == "requests":
+        return bool(parent[key] == dig(parent, "limits"))
+    return key in _DERIVED or (key in _DEFAULTS and parent[key] == _DEFAULTS[key])

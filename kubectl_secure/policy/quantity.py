@@ -1,0 +1,16 @@
+"""Kubernetes resource quantities. The `kubernetes` package has a parser too, and costs 300 ms to import."""
+
+import re
+from decimal import Decimal
+
+_SUFFIXES = {suffix: Decimal(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
+_SUFFIXES |= {f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)}
+_QUANTITY = re.compile(r"(\+?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}))(?:([eE][-+]?[0-9]{1,2})|([a-zA-Z]{0,2}))")
+
+
+def parse_quantity(text: object) -> Decimal | None:
+    """The amount in cores or bytes, or None for what is not a non-negative quantity."""
+    match = _QUANTITY.fullmatch(str(text))
+    if not match or (match[3] or "") not in _SUFFIXES:
+        return None
+    return Decimal(match[1] + (match[2] or "")) * _SUFFIXES[match[3] or ""]

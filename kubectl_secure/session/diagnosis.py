@@ -1,0 +1,142 @@
+"""Read a pod's status and events: what it is waiting for, or why it will never run."""
+
+import re
+from collections.abc import Iterable
+
+from kubectl_secure.errors import Failure, TimedOut, Unavailable
+from kubectl_secure.policy.pods import Object, container_status, containers, dig, find_container
+
+_FATAL_WAITS = (
+    *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"),
+    *("CreateContainerConfigError", "CreateContainerError", "RunContainerError"),
+)
+# The kubelet words these as failures, and gets over them by itself.
+_PASSING = re.compile("timed out|deadline exceeded|failed to reserve|QPS exceeded")
+_MISSING = re.compile(r'(secret|configmap|persistentvolumeclaim) "([^"]+)" not found')
+_BAD_VOLUME = re.compile("non-existent (secret|config) key|hostPath type check failed|couldn't find key")
+_NO_PROGRAM = re.compile(
+    r'exec: \\?"(.*?)\\?": .*?(executable file not found|no such file|permission denied)|'
+    r"executable file `(.*?)` not found"
+)
+
+
+class ImageUserRefused(Unavailable):
+    """The kubelet cannot tell that the image's user is not root."""
+
+
+class CannotExecute(Unavailable):
+    def __init__(self, program: str, *, missing: bool) -> None:
+        super().__init__(f"{program}: {'not found in the image' if missing else 'permission denied'}")
+        self.exit_code = 127 if missing else 126
+
+
+def cannot_execute(message: str) -> CannotExecute | None:
+    """In the words of runc or crun."""
+    match = _NO_PROGRAM.search(message)
+    return CannotExecute(match[1] or match[3], missing=match[2] != "permission denied") if match else None
+
+
+def fatal_fault(pod: Object, events: Iterable[Object], name: str) -> Failure | None:
+    """Events come up to a second before the status that says the same, and some faults appear only there."""
+    image = dig(find_container(pod, name), "image")
+    for event in events:
+        message = event.get("message", "").removeprefix("Error: ")
+        if event.get("reason") in ("Failed", "FailedMount") and (fault := _known_fault(message, image)):
+            return fault
+    for container in containers(pod):
+        state = container_status(pod, container["name"]).get("state", {})
+        detail = state.get("waiting") or state.get("terminated") or {}
+        reason, message = detail.get("reason"), detail.get("message", "")
+        if reason in (*_FATAL_WAITS, "StartError", "ContainerCannotRun") and not _PASSING.search(message):
+            if "Image" in reason:
+                return _pull_fault(container["image"], message or reason)
+            return _known_fault(message, container["image"]) or Unavailable(
+                f"container {container['name']} cannot start: {message or reason}"
+            )
+        if reason == "CrashLoopBackOff" and container["name"] != name:
+            return Unavailable(f"container {container['name']}, which runs beside ours, keeps crashing")
+    return _known_fault(unschedulable(pod) or "", image) or stopped_from_outside(pod, name)
+
+
+def stopped_from_outside(pod: Object, name: str) -> Failure | None:
+    status = pod.get("status", {})
+    if dig(last_end(pod, name), "reason") == "OOMKilled":
+        limit = dig(find_container(pod, name), "resources", "limits", "memory")
+        return Unavailable(
+            "the container was killed for running out of memory" + (f" (its limit is {limit})" if limit else ""),
+            "give it more, as in --memory 2Gi",
+        )
+    if status.get("reason") == "DeadlineExceeded":
+        seconds = pod["spec"].get("activeDeadlineSeconds")
+        return TimedOut(f"the pod reached its deadline of {seconds} s", "--timeout sets another, and 0 removes it")
+    if status.get("phase") == "Failed" and status.get("reason"):
+        return Unavailable(f"the node stopped the pod ({status['reason']}): {status.get('message', '')}")
+    if dig(pod, "metadata", "deletionTimestamp"):
+        return Unavailable("the pod was deleted by someone else")
+    return None
+
+
+def _known_fault(message: str, image: str) -> Failure | None:
+    if "runAsNonRoot" in message:
+        why = "runs as root" if "as root" in message else "names its user, so the kubelet cannot tell it from root"
+        return ImageUserRefused(f"image {image} {why}", "choose a user with --uid N, or drop --uid image")
+    if missing := _MISSING.search(message):
+        return Unavailable(
+            f"the pod cannot start: {missing[0]}", f"see what the namespace has: kubectl get {missing[1]}s"
+        )
+    if _BAD_VOLUME.search(message):
+        return Unavailable(f"the pod cannot start: {message}")
+    if message.startswith("Failed to pull image") and not _PASSING.search(message):
+        return _pull_fault(message.split('"')[1] if '"' in message else image, message.partition('": ')[2])
+    return cannot_execute(message)
+
+
+def _pull_fault(image: str, why: str) -> Unavailable:
+    return Unavailable(
+        f"cannot pull image {image}: {why}", "check --image; a private registry needs --image-pull-secret NAME"
+    )
+
+
+def unschedulable(pod: Object) -> str | None:
+    for condition in dig(pod, "status", "conditions") or []:
+        if condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable":
+            return str(condition.get("message", "no node fits"))
+    return None
+
+
+def node_is_coming(pod: Object, events: Iterable[Object]) -> bool:
+    """The cluster autoscaler, Karpenter or preemption is making room."""
+    scaling = any(event.get("reason") in ("TriggeredScaleUp", "Nominated") for event in events)
+    return scaling or bool(dig(pod, "status", "nominatedNodeName"))
+
+
+def last_end(pod: Object, name: str) -> Object | None:
+    """How the container last ended, even if it has been restarted since."""
+    status = container_status(pod, name)
+    end: Object | None = dig(status, "state", "terminated") or dig(status, "lastState", "terminated")
+    return end
+
+
+def has_run(pod: Object, name: str) -> bool:
+    return dig(container_status(pod, name), "state", "running") is not None or last_end(pod, name) is not None
+
+
+def start_announced(events: Iterable[Object], name: str) -> bool:
+    return any(
+        event.get("reason") == "Started" and event["involvedObject"].get("fieldPath", "").endswith(f"{{{name}}}")
+        for event in events
+    )
+
+
+def unready_sidecars(pod: Object, name: str) -> list[str]:
+    others = (container["name"] for container in pod["spec"]["containers"] if container["name"] != name)
+    return [other for other in others if not (container_status(pod, other).get("ready") or last_end(pod, other))]
+
+
+def waiting_for(pod: Object, events: Iterable[Object], name: str) -> str:
+    if not pod["spec"].get("nodeName"):
+        return f"a node: {why}" if (why := unschedulable(pod)) else "a node"
+    if has_run(pod, name) and (sidecars := unready_sidecars(pod, name)):
+        return f"sidecar {', '.join(sidecars)} to be ready"
+    latest = [event.get("message", "") for event in events if event.get("reason") != "Scheduled"][-1:]
+    return ": ".join(["the container to start", *latest])

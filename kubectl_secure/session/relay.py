@@ -1,0 +1,125 @@
+"""Carry bytes between our own streams and a remote process."""
+
+import contextlib
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Iterator
+
+from kubectl_secure.cluster.stream import STDERR, STDOUT, Stream, StreamEnded
+from kubectl_secure.console import console
+from kubectl_secure.errors import InputError, Unavailable
+from kubectl_secure.session import stdio
+from kubectl_secure.session.signals import Interrupts
+from kubectl_secure.session.wrapper import MarkReader, Wrapper
+
+QUIET_SECONDS = 0.5
+READY_SECONDS = 60.0
+
+
+class StdinFeeder(threading.Thread):
+    def __init__(self, stream: Stream, interrupts: Interrupts, *, tty: bool) -> None:
+        super().__init__(daemon=True)
+        self._stream, self._interrupts, self._tty = stream, interrupts, tty
+
+    def run(self) -> None:
+        try:
+            while data := stdio.read_stdin():
+                self._stream.write(data)
+            if not self._tty:
+                self._stream.close_stdin()
+        except InputError as error:
+            if not self._tty:  # A terminal that hangs up sends SIGHUP as well.
+                self._interrupts.abort(error)
+        except StreamEnded:
+            pass  # The reader learns why.
+
+
+@contextlib.contextmanager
+def connected_input(stream: Stream, interrupts: Interrupts, *, stdin: bool, tty: bool) -> Iterator[None]:
+    """Send our stdin, and with a terminal its keys and its size, for as long as the block runs."""
+    console.progress("")
+    with contextlib.ExitStack() as stack:
+        if tty:
+            stack.enter_context(stdio.raw_terminal())
+            _forward_resizes(stream)
+        if stdin:
+            StdinFeeder(stream, interrupts, tty=tty).start()
+        yield
+
+
+def _forward_resizes(stream: Stream) -> None:
+    # The handler runs in the main thread, which may be holding the stream's lock, so it only wakes another.
+    changes: queue.SimpleQueue[None] = queue.SimpleQueue()
+    signal.signal(signal.SIGWINCH, lambda *_: changes.put(None))
+
+    def forward() -> None:
+        with contextlib.suppress(StreamEnded, OSError):
+            while True:
+                stream.resize(*stdio.terminal_size())
+                changes.get()
+
+    threading.Thread(target=forward, daemon=True).start()
+
+
+def copy_output(stream: Stream) -> StreamEnded:
+    """Pass on all output until the stream ends, with no promise beyond the runtime's."""
+    try:
+        while True:
+            if piece := stream.read(QUIET_SECONDS):
+                stdio.write_all(*piece)
+    except StreamEnded as ending:
+        return ending
+
+
+class WrappedProcess:
+    """A command under the wrapper. Making one waits until it is ready, and raises StreamEnded if it never ran."""
+
+    def __init__(self, stream: Stream, wrapper: Wrapper) -> None:
+        self.stream, self.wrapper = stream, wrapper
+        self._early_errors = b""
+        ready = MarkReader(wrapper.mark)
+        deadline = time.monotonic() + READY_SECONDS
+        said = b""
+        try:
+            while ready.number is None:
+                if time.monotonic() > deadline:
+                    raise StreamEnded(None, f"no sign of the command after {READY_SECONDS:g} s", cut=True)
+                channel, data = stream.read(QUIET_SECONDS) or (STDOUT, b"")
+                if channel == STDERR:
+                    self._early_errors += data
+                else:
+                    said += ready.feed(data)
+        except StreamEnded as ending:
+            stream.close()
+            words = os.fsdecode(said + self._early_errors).strip()
+            raise StreamEnded(ending.exit_code, ending.message or words, cut=ending.cut) from None
+        self.pid = ready.number
+        self._early_output = ready.rest
+
+    def relay(self, interrupts: Interrupts) -> int:
+        """Returns the exit code once every stream has delivered its mark. Raises StreamEnded if one ends first."""
+        channels = (STDOUT,) if self.wrapper.tty else (STDOUT, STDERR)
+        readers = {channel: MarkReader(self.wrapper.mark) for channel in channels}
+
+        def deliver(channel: int, data: bytes) -> None:
+            if channel in readers:
+                stdio.write_all(channel, readers[channel].feed(data))
+
+        with connected_input(self.stream, interrupts, stdin=self.wrapper.stdin, tty=self.wrapper.tty):
+            deliver(STDERR, self._early_errors)
+            deliver(STDOUT, self._early_output)
+            while any(reader.number is None for reader in readers.values()):
+                if piece := self.stream.read(QUIET_SECONDS):
+                    deliver(*piece)
+                else:
+                    for channel, reader in readers.items():
+                        stdio.write_all(channel, reader.let_go())
+        return readers[STDOUT].number or 0
+
+
+def cut_short(ending: StreamEnded) -> Unavailable:
+    why = ending.message if ending.exit_code is None else f"its process ended with code {ending.exit_code}"
+    return Unavailable(f"the stream was cut before the command's end ({why}); the output may be incomplete")

@@ -1,0 +1,81 @@
+"""`shell`: start a container idle and exec into it, which is both quicker and more exact than attaching."""
+
+import contextlib
+import os
+
+from kubectl_secure.access.identity import owner_mark
+from kubectl_secure.access.permissions import Permission, lacking, may_stream
+from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.cluster.stream import StreamEnded
+from kubectl_secure.console import console
+from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.policy import lifetime
+from kubectl_secure.policy.draft import Draft
+from kubectl_secure.session import diagnosis
+from kubectl_secure.session.entry import enter_when_started, why_cut
+from kubectl_secure.session.launcher import Launcher
+from kubectl_secure.session.lifeline import Lifeline
+from kubectl_secure.session.startup import Startup
+from kubectl_secure.session.wrapper import Wrapper
+
+
+def prepare_shell(launcher: Launcher, draft: Draft, timeout: float | None) -> None:
+    """Fit the draft to what this user may do. The questions go out together, and warm the connections for later."""
+    client, namespace = launcher.client, draft.namespace
+    may_exec = Background(lambda: may_stream(client, "exec", namespace, draft.name))
+    if launcher.options.remove:
+        may_attach = Background(lambda: may_stream(client, "attach", namespace, draft.name))
+        lifetime.mark_throwaway(draft, owner_mark(client), os.urandom(8).hex())
+        if not may_attach.result():
+            lifetime.idle(draft.main)
+            lifetime.limit_lifetime(draft.pod, timeout)
+    if not may_exec.result():
+        raise lacking(Permission("create", "pods/exec"), namespace, "enter the pod")
+
+
+def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
+    # The streams close only after the pod is removed, so that no container is seen to end by itself.
+    with contextlib.ExitStack() as streams:
+        try:
+            return launcher.launch(draft, lambda draft, startup: _session(launcher, draft, startup, wrapper, streams))
+        except diagnosis.CannotExecute as error:
+            raise Unavailable(
+                f"image {draft.main['image']} has no shell that this user can run ({error.message})",
+                "choose an image that has sh with --image, or start this one's own program with kubectl secure run",
+                *error.hints,
+            ) from error
+
+
+def _session(
+    launcher: Launcher, draft: Draft, startup: Startup, wrapper: Wrapper, streams: contextlib.ExitStack
+) -> int:
+    monitor = startup.monitor
+    lifeline = Lifeline(launcher.client, monitor.namespace, monitor.name, draft.container)
+    streams.callback(lifeline.release)
+    launcher.client.transport.warm_up(3)
+
+    def hold_lifeline() -> None:
+        if lifetime.has_lifeline(draft):
+            try:
+                lifeline.hold()
+            except Failure as error:
+                lifeline.lost = StreamEnded(None, error.message)
+
+    if monitor.sees_pod and diagnosis.unready_sidecars(monitor.pod, draft.container):
+        # A mesh's proxy must be up before the command's first connection. That may outlast the first lease.
+        startup.wait(lambda: startup.has_started() or not monitor.sees_pod)
+        if monitor.sees_pod:
+            hold_lifeline()
+        startup.wait(lambda: not (monitor.sees_pod and diagnosis.unready_sidecars(monitor.pod, draft.container)))
+    process = enter_when_started(launcher.client, startup, wrapper)
+    streams.callback(process.stream.close)
+    hold_lifeline()
+    if not launcher.options.remove:
+        console.note(f"keeping the pod; remove it with: kubectl delete pod -n {monitor.namespace} {monitor.name}")
+    try:
+        return process.relay(launcher.interrupts)
+    except StreamEnded as ending:
+        failure = why_cut(ending, monitor, draft.container)
+        if lifeline.lost and lifeline.lost.message and not lifeline.lost.cut:
+            failure.hints.append(f"the attach that keeps the container alive had failed: {lifeline.lost.message}")
+        raise failure from ending
