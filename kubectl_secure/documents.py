@@ -38,7 +38,7 @@ def read_settings(path: Path, *, unique_keys: bool = False) -> dict[str, Any]:
         raise UsageError(f"{path}{line}: {error.problem}") from error
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 or UTF-16 text: {error.reason} at byte {error.position}") from error
-    except ValueError as error:
+    except (ValueError, LookupError, AttributeError) as error:  # PyYAML's, for `!!int x`, `!!bool x`, `!!timestamp x`.
         raise UsageError(f"{path} holds a value that does not fit its YAML tag") from error
     if len(documents) > 1:
         raise UsageError(f"{path} holds {len(documents)} YAML documents, and only one is allowed")

@@ -50,7 +50,7 @@ class Command(click.Command):
         for name, value in _split(args[:end], options):
             option = options.get(name)
             if option and option.is_flag:
-                if (state := _BOOLEANS.get((value or "true").lower())) is None:
+                if (state := _BOOLEANS.get("true" if value is None else value.lower())) is None:
                     faults.append(f"{name} takes true or false, and not {value!r}")
                 switches[str(option.name)] = state
             else:

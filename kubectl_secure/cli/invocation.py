@@ -47,6 +47,6 @@ def note_idle_capabilities(draft: Draft) -> None:
     context = draft.main["securityContext"]
     if (added := dig(context, "capabilities", "add")) and context.get("runAsUser") != 0:
         console.note(
-            f"a non-root process gets {', '.join(map(str, added))} only from a program with that file capability; "
-            "others need --uid 0"
+            f"a non-root process gets {', '.join(map(str, added))} only as an entrypoint with that file capability; "
+            "any other needs --uid 0"
         )

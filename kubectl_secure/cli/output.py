@@ -32,8 +32,8 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    # kubectl reads more words as booleans and numbers than PyYAML does: `y`, `n`, `1e3`, `0o7`.
-    risky = text.lower() in ("y", "n") or text.lstrip("+-.")[:1].isdecimal()
+    # kubectl reads more words as booleans and numbers than PyYAML does: `y`, `n`, `1e3`, `0o7`, `+_1`.
+    risky = text.lower() in ("y", "n") or text.lstrip("+-._")[:1].isdecimal()
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else "|" if "\n" in text else None)
 
 

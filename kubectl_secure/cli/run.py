@@ -155,4 +155,7 @@ def _overridden(pod: Object, params: dict[str, Any]) -> Object:
     result = apply_overrides(pod, params["overrides"], params["override_type"])
     if result["metadata"].get("namespace") != pod["metadata"].get("namespace"):
         raise UsageError("--overrides cannot change the namespace; use -n")
+    spec = result["spec"]
+    if (spec.get("serviceAccountName") or spec.get("serviceAccount")) and "automountServiceAccountToken" not in spec:
+        console.note("the service account from --overrides gets no token; --service-account mounts one")
     return result

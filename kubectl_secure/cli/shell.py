@@ -8,6 +8,7 @@ import click
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities
 from kubectl_secure.cli.pod_flags import pod_flags
+from kubectl_secure.cli.values import WORKLOAD
 from kubectl_secure.cluster.workloads import get_workload
 from kubectl_secure.config.schema import Settings
 from kubectl_secure.console import console
@@ -32,7 +33,7 @@ CONTAINER = "shell"
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
 @click.argument("words", nargs=-1, metavar="[RUNTIME] [-- COMMAND...]")
-@click.option("--like", metavar="TYPE/NAME", help="Take this workload's image, environment, volumes and identity.")
+@click.option("--like", type=WORKLOAD, help="Take this workload's image, environment, volumes and identity.")
 @click.option("-c", "--container", metavar="NAME", help="With --like: the container to take them from.")
 @switch("--writable", help="With --like: mount its claims and host paths as it does, and not read-only.")
 @switch("-i", "--stdin", help="Send stdin. On by default; --stdin=false leaves it unread.")
@@ -86,7 +87,7 @@ def _check_flags(words: tuple[str, ...], params: dict[str, Any]) -> None:
 def _draft(invocation: Invocation, runtime: str | None) -> Draft:
     params, config = invocation.params, invocation.config
     asked = bare_pod(f"secure-shell-{os.urandom(4).hex()}", invocation.namespace, CONTAINER)
-    chosen = invocation.from_flags.over(config.runtime(runtime) if runtime else Settings())
+    chosen = invocation.from_flags.over(Settings() if runtime is None else config.runtime(runtime))
     defaults = config.settings.over(Settings(PodOptions(image=DEFAULT_IMAGE)))
     if params["like"]:
         # The config's defaults describe a plain shell. Of them, only what a policy may ask for applies to a likeness.

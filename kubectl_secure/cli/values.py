@@ -34,6 +34,13 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def parse_workload(text: str) -> str:
+    """An empty name, as from an unset variable, would otherwise ask the server for the whole list."""
+    if not re.fullmatch(r"([\w.]+/)?[a-z0-9][-a-z0-9.]*", text):
+        raise ValueError(f"{text!r} is not TYPE/NAME, as in deploy/web")
+    return text
+
+
 def pairs(parse: Callable[[str, str], tuple[str, str]], *, commas: bool = False) -> Parsed:
     def parse_all(text: str) -> list[tuple[str, str]]:
         items = [item.strip() for item in text.split(",")] if commas else [text]
@@ -50,3 +57,4 @@ def several(name: str, parse: Callable[[str], str]) -> Parsed:
 
 
 DURATION = Parsed("DURATION", parse_duration)
+WORKLOAD = Parsed("TYPE/NAME", parse_workload)

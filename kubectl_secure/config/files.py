@@ -69,6 +69,8 @@ def _matches(name: str, patterns: list[str]) -> bool:
 
 def _paths(explicit: str | None) -> list[Path]:
     """A file that someone named must exist. A default one is never relative, so never in the working directory."""
+    if explicit == "":
+        raise UsageError("--config needs a file's name")
     folder = Path(os.environ.get("XDG_CONFIG_HOME", ""))
     if not folder.is_absolute():
         folder = Path(os.path.expanduser("~/.config"))

@@ -85,6 +85,9 @@ class Reader:
             if name == "all" or re.search("[:/]", name):
                 raise self._fault(f"{where}mounts.{name}", "a mount's name cannot be 'all', or hold ':' or '/'")
             mounts[name] = self._value(value, f"{where}mounts.{name}", options.parse_mount)
+        for key in ("context", "namespace"):
+            if key in node and not node[key]:
+                raise self._fault(where + key, "is empty; to match every one, leave the key out")
         contexts, namespaces = (self._list(node.get(key), where + key, str) for key in ("context", "namespace"))
         return Layer(self._settings(node, where), runtimes, mounts, contexts, namespaces)
 

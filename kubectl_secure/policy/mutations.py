@@ -1,10 +1,11 @@
 """What admission changed in a pod, apart from the defaults that every API server fills in."""
 
+import copy
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_secure.policy.pods import Object, dig
+from kubectl_secure.policy.pods import Object, child, containers, dig
 from kubectl_secure.policy.quantity import parse_quantity
 
 _BOOKKEEPING = ("uid", "creationTimestamp", "generation", "managedFields", "resourceVersion", "namespace", "name")
@@ -30,14 +31,26 @@ _DEFAULTS: dict[str, object] = {
     "failureThreshold": 3,
 }
 _DERIVED = ("serviceAccount", "priority")
+# Up to 1.24 the server copies each seccompProfile into an annotation.
+_SECCOMP_COPIES = ("seccomp.security.alpha.kubernetes.io/", "container.seccomp.security.alpha.kubernetes.io/")
 _NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 def mutations(sent: Object, returned: Object) -> list[str]:
     """One line for each change. Variables are shown by name alone, since a value may be a secret."""
+    sent = _with_implied_requests(sent)
     metadata = {key: value for key, value in returned["metadata"].items() if key not in _BOOKKEEPING}
     sent_metadata = {key: value for key, value in sent.get("metadata", {}).items() if key not in _BOOKKEEPING}
     return [*_compare("metadata", sent_metadata, metadata), *_compare("spec", sent["spec"], returned["spec"])]
+
+
+def _with_implied_requests(pod: Object) -> Object:
+    """A limit with no request is also the request, before any policy sees the pod."""
+    pod = copy.deepcopy(pod)
+    for container in containers(pod):
+        for resource, limit in (dig(container, "resources", "limits") or {}).items():
+            child(container, "resources", "requests").setdefault(resource, limit)
+    return pod
 
 
 def _compare(path: str, before: Any, after: Any) -> Iterator[str]:
@@ -71,11 +84,9 @@ def _by_identity(items: list[Object]) -> dict[str, Object]:
 
 def _is_default(key: str, parent: Object, path: str) -> bool:
     if path.startswith("metadata"):
-        return False
+        return key.startswith(_SECCOMP_COPIES)
     if key == "imagePullPolicy":
         image, _, digest = parent.get("image", "").rpartition("/")[2].partition("@")
         latest = image.endswith(":latest") or (":" not in image and not digest)
         return bool(parent[key] == ("Always" if latest else "IfNotPresent"))
-    if key == "requests":
-        return bool(parent[key] == dig(parent, "limits"))
     return key in _DERIVED or (key in _DEFAULTS and parent[key] == _DEFAULTS[key])

@@ -16,18 +16,32 @@ def parse_overrides(text: str) -> Any:
     if text.count("{") + text.count("[") > MAX_COLLECTIONS:
         raise ValueError(f"holds more than {MAX_COLLECTIONS} objects and lists; use kubectl apply for such a pod")
     try:
-        return json.loads(text or "{}")
+        patch = json.loads(text or "{}")
+        json.dumps(patch, allow_nan=False, ensure_ascii=False).encode()  # Python reads NaN and lone surrogates too.
     except ValueError as error:
         raise ValueError(f"not valid JSON: {error}") from error
+    if not isinstance(patch, dict | list):
+        raise ValueError("must be a JSON object, or a list with --override-type=json")
+    return patch
 
 
 def apply_overrides(pod: Object, patch: Any, kind: str) -> Object:
+    if isinstance(patch, list) != (kind == "json") and patch != {}:
+        raise UsageError("--overrides takes a list with --override-type=json, and an object otherwise")
     if kind == "json":
         result = _json_patch(pod, patch)
     else:
         result = _merge(pod, patch, _MERGE_KEYS if kind == "strategic" else {})
+    result = _without_nulls(result)
     _check_shape(result)
     return dict(result)
+
+
+def _without_nulls(value: Any) -> Any:
+    """To the server a null field is an absent one, so it must not pass for a choice that hardening leaves alone."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _json_patch(pod: Object, patch: Any) -> Any:
@@ -81,13 +95,18 @@ def _check_shape(pod: Any) -> None:
 
     if not dig(pod, "spec", "containers") or not expect(pod, str, "metadata", "name"):
         raise UsageError("--overrides must leave a pod that has a name and a container")
+    if (pod.get("apiVersion"), pod.get("kind")) != ("v1", "Pod"):
+        raise UsageError("--overrides must leave apiVersion v1 and kind Pod")
     for path in ("metadata.labels", "metadata.annotations", "spec.securityContext", "spec.affinity"):
         expect(pod, dict, *path.split("."))
+    expect(pod, dict, "spec", "affinity", "nodeAffinity")
     for name in (*CONTAINER_LISTS, "volumes"):
         for item in expect(pod, list, "spec", name):
             if not expect(item, str, "name"):
                 raise UsageError(f"--overrides: every entry of {name} needs a name")
             for path in ("securityContext", "securityContext.capabilities", "resources", "persistentVolumeClaim"):
                 expect(item, dict, *path.split("."))
-            if not all(isinstance(variable, dict) for variable in expect(item, list, "env")):
-                raise UsageError("--overrides: every entry of env must be an object")
+            expect(item, list, "securityContext", "capabilities", "add")
+            expect(item, str, "persistentVolumeClaim", "claimName")
+            if not all(expect(variable, str, "name") for variable in expect(item, list, "env")):
+                raise UsageError("--overrides: every entry of env needs a name")

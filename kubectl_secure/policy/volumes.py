@@ -41,7 +41,7 @@ def refuse_unchosen_regrouping(asked: Object, admitted: Object) -> None:
         raise Refused(
             f"the cluster's policy gives this pod fsGroup {group}, "
             f"which would change the group and mode of every file on {', '.join(names)}, for good",
-            f"mount it read-only, as in --mount pvc:{names[0]}:ro",
+            f"mount it read-only: --mount pvc:{names[0]}:ro, or --like without --writable",
             f"or accept the change with --fs-group {group}",
         )
 

@@ -1,0 +1,65 @@
+"""Opening a shell never changes the files on a volume."""
+
+import os
+
+import pytest
+
+from tests.cli.results import output
+from tests.cluster.space import PERMISSIVE_PSP
+
+UNTOUCHED = (0o640, 999, 999)
+
+
+def private_file(space):
+    path = space.local_volume("data") / "file"
+    path.write_text("kept\n")
+    path.chmod(UNTOUCHED[0])
+    os.chown(path, 999, 999)
+    return path
+
+
+def state(path):
+    status = path.stat()
+    return status.st_mode & 0o7777, status.st_uid, status.st_gid
+
+
+# A volume for each case: the kubelet regroups a local volume only when no other pod has it mounted.
+@pytest.mark.parametrize(("flags", "after"), [([], UNTOUCHED), (["--fs-group=7"], (0o660, 999, 7))])
+def test_only_the_fs_group_flag_regroups(space, flags, after):
+    file = private_file(space)
+    output(space.secure("shell", "--mount=pvc:data", *flags, "--", "ls", "/mnt/data/file"))
+    assert state(file) == after
+
+
+@pytest.mark.parametrize("flags", [[], ["--writable"], ["--mount=pvc:data:/again"]])
+def test_a_workloads_fs_group_gives_access_and_changes_nothing(space, flags):
+    file = private_file(space)
+    container = {"name": "c", "image": "lab.invalid/numeric:1", "volumeMounts": [{"name": "v", "mountPath": "/v"}]}
+    spec = {"containers": [container], "securityContext": {"fsGroup": 999}, "restartPolicy": "Never"}
+    spec["volumes"] = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+    job = {"suspend": True, "template": {"spec": spec}}
+    space.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": job})
+    file.parent.chmod(0o777)
+    done = space.secure("shell", "--like=job/j", *flags, "--", "sh", "-c", "cat /v/file; touch /v/new || true")
+    assert output(done) == "kept\n"
+    assert state(file) == UNTOUCHED
+    assert file.with_name("new").exists() == ("--writable" in flags)
+
+
+def test_an_injected_fs_group_is_refused_unless_the_claim_is_read_only(make_space, old_cluster):
+    group = {"rule": "MustRunAs", "ranges": [{"min": 7, "max": 7}]}
+    space = make_space(old_cluster, psp=PERMISSIVE_PSP | {"fsGroup": group})
+    file = private_file(space)
+    refused = space.secure("shell", "--mount=pvc:data", "--", "true")
+    assert (refused.returncode, space.pods()) == (77, [])
+    assert b"--fs-group 7" in refused.stderr
+    assert output(space.secure("shell", "--mount=pvc:data:ro", "--keep", "--", "id", "-G")) == "65532 7\n"
+    like = f"--like={space.pods()[0]['metadata']['name']}"
+    output(space.secure("shell", like, "--mount=pvc:data:/rw", "--fs-group=7", "--dry-run=server"))
+    assert space.secure("shell", like, "--mount=pvc:data:/rw", "--", "true").returncode == 77
+    assert state(file) == UNTOUCHED
+
+
+def test_a_claim_can_be_mounted_by_a_user_who_cannot_read_claims(make_space):
+    space = make_space(rules=[{"apiGroups": [""], "resources": ["pods", "pods/exec"], "verbs": ["create", "get"]}])
+    assert "created" in output(space.secure("shell", "--mount=pvc:data", "--dry-run=server"))
