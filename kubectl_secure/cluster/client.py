@@ -115,11 +115,12 @@ class Client:
             exchange.close()
 
     def follow(self, path: str, query: Query) -> Iterator[bytes]:
-        """The body as it arrives, however long the silences. TCP keepalive notices a dead peer."""
+        """The body as it arrives, however long the silences."""
         exchange = self.transport.send("GET", path, query)
         exchange.socket.settimeout(None)
         try:
             while chunk := exchange.response.read1(2**16):
+                self.transport.heard()
                 yield chunk
         except BROKEN as error:
             raise self.transport.lost(error) from error

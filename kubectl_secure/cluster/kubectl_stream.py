@@ -9,6 +9,7 @@ import struct
 import subprocess
 import termios
 import tty
+from collections.abc import Callable
 
 from kubectl_secure.cluster.kubectl import kubectl_command
 from kubectl_secure.cluster.stream import STDERR, STDOUT, StreamEnded, StreamRequest
@@ -20,7 +21,8 @@ _TAIL_BYTES = 2048
 class KubectlStream:
     """kubectl's own complaints arrive on the stderr channel, and the last of them is the ending's message."""
 
-    def __init__(self, target: Target, request: StreamRequest) -> None:
+    def __init__(self, target: Target, request: StreamRequest, heard: Callable[[], None]) -> None:
+        self._heard = heard
         argv = [*kubectl_command(target), request.verb, "--quiet", "--namespace", request.namespace]
         argv += ["--container", request.container, f"--stdin={request.stdin}", f"--tty={request.tty}", request.pod]
         argv += ["--", *request.command] if request.command else []
@@ -55,6 +57,7 @@ class KubectlStream:
             channel = self._channels.pop(ready[0])
             with contextlib.suppress(OSError):  # A pseudo-terminal ends with EIO.
                 if data := ready[0].read(2**16):
+                    self._heard()
                     self._channels[ready[0]] = channel  # To the back, so that neither channel starves.
                     if channel == STDERR:
                         self._errors = (self._errors + data)[-_TAIL_BYTES:]
@@ -63,8 +66,8 @@ class KubectlStream:
         code = self._process.wait()
         last_line = self._errors.decode(errors="replace").strip().rpartition("\n")[2]
         if code == 0 or last_line.endswith(f"command terminated with exit code {code}"):
-            raise StreamEnded(code)
-        raise StreamEnded(None, last_line.removeprefix("error: ") or f"kubectl ended with code {code}")
+            raise StreamEnded(code, relayed=True)
+        raise StreamEnded(None, last_line.removeprefix("error: ") or f"kubectl ended with code {code}", relayed=True)
 
     def write(self, data: bytes) -> None:
         try:

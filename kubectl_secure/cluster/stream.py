@@ -25,10 +25,14 @@ class StreamRequest:
 
 
 class StreamEnded(Exception):
-    """`exit_code` is None when the server reported an error of its own, or, with `cut`, reported nothing."""
+    """`exit_code` is None when the server reported an error of its own, or, with `cut`, reported nothing.
 
-    def __init__(self, exit_code: int | None, message: str = "", *, cut: bool = False) -> None:
+    With `relayed`, the word is kubectl's, which cannot tell a cut from success.
+    """
+
+    def __init__(self, exit_code: int | None, message: str = "", *, cut: bool = False, relayed: bool = False) -> None:
         super().__init__(message)
+        self.relayed = relayed
         self.cut = cut
         self.exit_code = exit_code
         self.message = message

@@ -23,7 +23,7 @@ def open_stream(client: Client, request: StreamRequest) -> Stream:
             console.debug(f"no websocket ({error.message}), so kubectl carries the stream")
     from kubectl_secure.cluster.kubectl_stream import KubectlStream
 
-    return KubectlStream(client.target, request)
+    return KubectlStream(client.target, request, client.transport.heard)
 
 
 def _open_websocket(client: Client, request: StreamRequest) -> Stream:
@@ -49,7 +49,7 @@ def _open_websocket(client: Client, request: StreamRequest) -> Stream:
         exchange.close()
         raise ApiError(exchange.response.status, b"instead of switching to a websocket")
     exchange.response.close()
-    return WebSocketStream(exchange.socket)
+    return WebSocketStream(exchange.socket, client.transport.heard)
 
 
 def _spdy_may_work(error: ApiError) -> bool:

@@ -62,6 +62,8 @@ class Transport:
         self._authenticator = Authenticator(target)
         self.dialer = Dialer(target, self._authenticator)
         self._idle: list[socket.socket] = []
+        self.heard_at = time.monotonic()
+        self.lost_at = float("-inf")
 
     def send(
         self, method: str, path: str, query: Query, body: bytes | None = None, headers: Mapping[str, str] | None = None
@@ -74,6 +76,7 @@ class Transport:
         while True:
             started = time.monotonic()
             exchange = self._round_trip(method, url, body, headers or {})
+            self.heard()
             code = exchange.response.status
             # The query is left out: that of an exec holds the user's command line.
             console.debug(f"{method} {path} {code} in {(time.monotonic() - started) * 1000:.0f} ms")
@@ -116,7 +119,15 @@ class Transport:
         for sock in idle:
             sock.close()
 
+    def heard(self) -> None:
+        self.heard_at = time.monotonic()
+
+    def probe(self) -> None:
+        self._connect().close()
+        self.heard()
+
     def lost(self, error: Exception) -> ReplyLost:
+        self.lost_at = time.monotonic()
         if isinstance(error, TimeoutError):
             return ReplyLost(f"{self.target.server} did not answer within {self.reply_seconds:g} s")
         return ReplyLost(f"the connection to {self.target.server} was cut: {error}")

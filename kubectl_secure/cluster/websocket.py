@@ -28,7 +28,8 @@ class WebSocketStream:
     Waiting happens outside the lock. A full send buffer therefore never stops reading, nor a slow reader the pings.
     """
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, heard: Callable[[], None]) -> None:
+        self._heard = heard
         sock.setblocking(False)
         self._socket = sock
         self._protocol = Protocol(Side.CLIENT, state=State.OPEN, max_size=None)
@@ -116,6 +117,7 @@ class WebSocketStream:
             if not data or self._protocol.parser_exc:
                 raise self._ending("the connection was closed")
             self._silence = 0.0
+            self._heard()
             self._protocol.receive_data(data)
             self._frames.extend(event for event in self._protocol.events_received() if isinstance(event, Frame))
             return True

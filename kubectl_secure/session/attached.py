@@ -33,12 +33,12 @@ class AttachedRun:
             self._startup.wait(self._startup.has_started)
             Background(self._feed_stdin)
         self._startup.wait(self._startup.has_run)
+        self._monitor.stop(pod=False)
         console.progress("")
-        if not (tty and self._on_terminal()):
-            self._log.copy_to_the_end()
-        end = diagnosis.last_end(self._monitor.pod, self._container)
+        pod = self._monitor.pod if tty and self._on_terminal() else self._log.copy_to_the_end()
+        end = diagnosis.last_end(pod, self._container)
         assert end is not None
-        if failure := self._stdin_failure or diagnosis.stopped_from_outside(self._monitor.pod, self._container):
+        if failure := self._stdin_failure or diagnosis.stopped_from_outside(pod, self._container):
             raise failure
         return int(end["exitCode"])
 
@@ -59,8 +59,11 @@ class AttachedRun:
             while True:
                 stream.read(QUIET_SECONDS)
         except StreamEnded as ending:
-            if ending.cut:
-                self._stdin_failure = Unavailable(f"the stream of stdin was cut: {ending.message}")
+            # kubectl exits with 0 when its connection is cut, so there the fate of our own is the only evidence.
+            if ending.cut or (ending.relayed and self._lost_a_connection_just_now()):
+                self._stdin_failure = Unavailable(
+                    "the stream of stdin was cut, so the command may have read only a part"
+                )
             if ending.exit_code is not None:
                 return
             why = ending.message
@@ -69,6 +72,10 @@ class AttachedRun:
         # A command that ends without reading its input leaves nothing to attach to, and that is no fault.
         if not self._ends_soon():
             self._interrupts.abort(Unavailable(f"cannot send stdin to the container: {why}"))
+
+    def _lost_a_connection_just_now(self) -> bool:
+        time.sleep(0.1)
+        return time.monotonic() - self._client.transport.lost_at < 1
 
     def _on_terminal(self) -> bool:
         """False when the container ended before we could attach. Nothing has been printed then."""

@@ -1,5 +1,8 @@
 """Get a wrapped command running in a container that may not exist yet."""
 
+import contextlib
+import time
+
 from kubectl_secure.cluster.client import Client
 from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.cluster.stream import StreamEnded, StreamRequest
@@ -13,7 +16,7 @@ from kubectl_secure.session.wrapper import Wrapper
 
 # Each try is an audit event, so they are blind only for a caller who cannot watch events.
 _BLIND_TRIES = (0.3, 0.45, 0.7)
-_STATUS_LAG_SECONDS = 3.0
+_STATUS_LOOKS = 10
 
 
 def start_wrapped(client: Client, namespace: str, pod: str, container: str, wrapper: Wrapper) -> WrappedProcess:
@@ -56,6 +59,12 @@ def never_ran(error: ApiError | StreamEnded, monitor: Monitor, container: str) -
 
 def why_cut(ending: StreamEnded, monitor: Monitor, container: str) -> Failure:
     """The pod's status may know more than the stream does, and takes a moment to say so."""
-    if not ending.cut:
-        monitor.wait(lambda: monitor.gone or diagnosis.last_end(monitor.pod, container), _STATUS_LAG_SECONDS)
+    with contextlib.suppress(Failure):
+        for _ in range(0 if ending.cut else _STATUS_LOOKS):
+            monitor.refresh()
+            if monitor.gone:
+                return Unavailable("the pod was deleted by someone else")
+            if not monitor.sees_pod or diagnosis.last_end(monitor.pod, container):
+                break
+            time.sleep(0.3)
     return diagnosis.stopped_from_outside(monitor.pod, container) or cut_short(ending)

@@ -21,6 +21,7 @@ from kubectl_secure.session.monitor import Monitor
 from kubectl_secure.session.report import Report
 from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.startup import Startup
+from kubectl_secure.session.watchdog import watch_network
 
 T = TypeVar("T")
 REMOVAL_SECONDS = 20.0
@@ -53,6 +54,7 @@ class Launcher:
         self.report.warnings = list(dict.fromkeys(self.report.warnings + warnings))
 
     def launch(self, draft: Draft, session: Callable[[Draft, Startup], T]) -> T:
+        Background(lambda: watch_network(self.client.transport, self.interrupts))
         try:
             try:
                 return self._attempt(draft, session)
@@ -72,7 +74,10 @@ class Launcher:
     def _attempt(self, draft: Draft, session: Callable[[Draft, Startup], T]) -> T:
         draft = self.check(draft).draft
         with self.interrupts.postponed():
-            monitor = self._monitor = Monitor(self.client, self._create(draft))
+            creation = Background(lambda: self._create(draft))
+            if not creation.done_within(1.0):
+                console.progress("waiting for the server to create the pod")
+            monitor = self._monitor = Monitor(self.client, creation.result())
             self.report.pod, self.report.removed = monitor.name, False
         try:
             return session(draft, Startup(monitor, draft.container, self.options.patience))
@@ -125,7 +130,7 @@ class Launcher:
         except Failure as error:
             console.warn(
                 f"pod {monitor.name} was not removed: {error.message}\n"
-                f"remove it later: kubectl secure cleanup --running -n {monitor.namespace}"
+                f"remove it later: kubectl delete pod -n {monitor.namespace} {monitor.name}"
             )
 
     def _remove(self, monitor: Monitor, grace: int) -> None:

@@ -7,7 +7,11 @@ import time
 from kubectl_secure.cluster.client import Client
 from kubectl_secure.cluster.stream import Stream, StreamEnded, StreamRequest
 from kubectl_secure.cluster.streams import open_stream
-from kubectl_secure.policy.lifetime import HEARTBEAT_SECONDS
+from kubectl_secure.console import console
+from kubectl_secure.errors import Failure
+from kubectl_secure.policy.lifetime import FIRST_LEASE_SECONDS, HEARTBEAT_SECONDS
+
+_RETRY_PAUSES = (0.1, 0.5, 1.5)
 
 
 class Lifeline:
@@ -15,12 +19,25 @@ class Lifeline:
         self._client = client
         self._request = StreamRequest(namespace, pod, container, output=False)
         self._stream: Stream | None = None
-        self.lost: StreamEnded | None = None
+        self.refusal = ""
 
     def hold(self) -> None:
-        if not self._stream:
-            self._stream = open_stream(self._client, self._request)
-            threading.Thread(target=self._beat, args=(self._stream,), daemon=True).start()
+        """Without it the command can still run, for as long as the first lease lasts."""
+        if self._stream or self.refusal:
+            return
+        for pause in _RETRY_PAUSES:
+            try:
+                self._stream = open_stream(self._client, self._request)
+            except Failure as error:
+                self.refusal = error.message
+                if error.exit_code != 69:
+                    break
+                time.sleep(pause)
+            else:
+                self.refusal = ""
+                threading.Thread(target=self._beat, args=(self._stream,), daemon=True).start()
+                return
+        console.warn(f"cannot attach, so the container will stop after {FIRST_LEASE_SECONDS} s: {self.refusal}")
 
     def release(self) -> None:
         if self._stream:
@@ -35,4 +52,4 @@ class Lifeline:
                 while (left := due - time.monotonic()) > 0:
                     stream.read(left)
         except StreamEnded as ending:
-            self.lost = ending
+            self.refusal = "" if ending.cut else ending.message

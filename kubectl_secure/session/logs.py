@@ -1,50 +1,73 @@
 """Copy a container's log to stdout: all of it, once, across dropped connections."""
 
+import contextlib
 import time
 import zlib
 
 from kubectl_secure.cluster.client import Client, Object, api_path
+from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.policy.pods import container_status
 from kubectl_secure.session import diagnosis, stdio
 from kubectl_secure.session.monitor import Monitor
+from kubectl_secure.session.spool import Spool
 
 _STATUS_LAG_SECONDS = 3.0
 _TRIES = 8
+_TAIL_BYTES = 2**14
 
 
 class _Rotated(Exception):
-    """The log no longer starts with what we have printed."""
+    """The log no longer starts with what we have fetched. It ends with `tail`, if it was read to its end."""
+
+    def __init__(self, tail: bytes | None) -> None:
+        self.tail = tail
 
 
 class LogCopier:
-    """A log cannot be resumed at an offset, so we read it again and skip what a checksum proves we have printed."""
+    """A log cannot be resumed at an offset, so we read it again and skip what a checksum proves we have."""
 
     def __init__(self, client: Client, monitor: Monitor, container: str) -> None:
         self._client, self._monitor, self._container = client, monitor, container
         self._path = api_path("pods/log", monitor.namespace, monitor.name)
-        self._printed = 0
+        self._fetched = 0
         self._checksum = 0
+        self._tail = b""
 
     def snapshot(self) -> bytes:
         return b"".join(self._client.follow(self._path, self._query(follow=False)))
 
-    def copy_to_the_end(self) -> None:
+    def copy_to_the_end(self) -> Object:
+        """Returns the pod as it was when its log was complete."""
+        # The node rotates the log and keeps no part of it for us, so a slow reader must not slow the fetching.
+        spool = Spool()
+
+        def fetch() -> Object:
+            with contextlib.closing(spool):
+                self._fetch_to_the_end(spool)
+                return self._monitor.pod
+
+        fetching = Background(fetch)
+        for data in spool:
+            stdio.write_all(1, data)
+        return fetching.result()
+
+    def _fetch_to_the_end(self, spool: Spool) -> None:
         followed_to_end, failures = False, 0
         while True:
             # Only a read that starts after the container's end is sure to hold its last line.
             final = self._ended() is not None
             began = time.monotonic()
             try:
-                self._copy(follow=not final)
+                self._fetch(spool, follow=not final)
                 if final:
                     return
                 followed_to_end = self._monitor.wait(self._ended, _STATUS_LAG_SECONDS)
-            except _Rotated:
-                if followed_to_end:
+            except _Rotated as rotated:
+                if followed_to_end and rotated.tail is not None and self._tail.endswith(rotated.tail):
                     return
-                raise Unavailable("the log stream was cut, and the node has rotated the log since") from None
+                raise Unavailable("the node rotated the log before all of it was read, so output is missing") from None
             except stdio.OutputError:
                 raise
             except (ApiError, Unavailable) as error:
@@ -63,19 +86,22 @@ class LogCopier:
         restarted = status.get("restartCount", 0) > 0 and "waiting" not in status["state"]
         return {"container": self._container, "follow": str(follow).lower(), "previous": str(restarted).lower()}
 
-    def _copy(self, *, follow: bool) -> None:
-        skip, checksum = self._printed, 0
+    def _fetch(self, spool: Spool, *, follow: bool) -> None:
+        skip, checksum, tail = self._fetched, 0, b""
         for chunk in self._client.follow(self._path, self._query(follow=follow)):
+            tail = (tail + chunk)[-_TAIL_BYTES:]
             if skip:
                 seen, chunk = chunk[:skip], chunk[skip:]
                 skip, checksum = skip - len(seen), zlib.crc32(seen, checksum)
                 if not skip and checksum != self._checksum:
-                    raise _Rotated
-            stdio.write_all(1, chunk)
-            self._printed += len(chunk)
-            self._checksum = zlib.crc32(chunk, self._checksum)
+                    raise _Rotated(None)
+            if chunk:
+                spool.write(chunk)
+                self._fetched += len(chunk)
+                self._checksum = zlib.crc32(chunk, self._checksum)
+                self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
         if skip:
-            raise _Rotated
+            raise _Rotated(tail)
 
 
 def not_yet_seen(log: bytes, live: bytes) -> bytes:

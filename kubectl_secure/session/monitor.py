@@ -18,7 +18,7 @@ class Monitor:
     def __init__(self, client: Client, pod: Object) -> None:
         self._client = client
         self._changed = threading.Condition()
-        self._stopped = False
+        self._follows_pod = self._follows_events = True
         self.namespace, self.name, self._uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
         self.pod = pod
         self.events: dict[str, Object] = {}
@@ -33,8 +33,20 @@ class Monitor:
         with self._changed:
             return bool(self._changed.wait_for(condition, timeout))
 
-    def stop(self) -> None:
-        self._stopped = True
+    def stop(self, *, pod: bool = True) -> None:
+        """Watching for longer than needed could set off a login in the middle of a session."""
+        self._follows_events, self._follows_pod = False, self._follows_pod and not pod
+
+    def refresh(self) -> None:
+        try:
+            pod = self._client.get(api_path("pods", self.namespace, self.name))
+        except ApiError as error:
+            if error.code not in (403, 404):
+                raise
+            self._publish(gone=error.code == 404, sees_pod=error.code != 403)
+        else:
+            same = pod["metadata"]["uid"] == self._uid
+            self._publish(pod=pod if same else self.pod, gone=not same, failure=None)
 
     def _publish(self, **changes: object) -> None:
         with self._changed:
@@ -43,27 +55,18 @@ class Monitor:
 
     def _follow_pod(self) -> None:
         may_watch, current, last_contact = True, True, time.monotonic()
-        while not (self._stopped or self.gone):
+        while self._follows_pod and self.sees_pod and not self.gone:
             try:
                 if not current:
-                    pod = self._client.get(api_path("pods", self.namespace, self.name))
-                    if pod["metadata"]["uid"] != self._uid:
-                        return self._publish(gone=True)
-                    self._publish(pod=pod, failure=None)
+                    self.refresh()
                     last_contact = time.monotonic()
                 if may_watch:
                     may_watch = self._watch_pod()
             except Failure as error:
-                code = error.code if isinstance(error, ApiError) else None
-                if code == 403:
-                    return self._publish(sees_pod=False)
-                if code == 404:
-                    return self._publish(gone=True)
                 if time.monotonic() - last_contact > OUTAGE_SECONDS:
                     self._publish(failure=error)
             current = False
             time.sleep(_POLL_SECONDS)
-        return None
 
     def _watch_pod(self) -> bool:
         """False when watching is not permitted."""
@@ -77,7 +80,7 @@ class Monitor:
                     time.sleep(1)
                     break
                 self._publish(pod=change["object"], gone=change["type"] == "DELETED")
-                if self.gone or self._stopped:
+                if self.gone or not self._follows_pod:
                     break
         except ApiError as error:
             return error.code != 403
@@ -85,7 +88,7 @@ class Monitor:
 
     def _follow_events(self) -> None:
         query = {"fieldSelector": f"involvedObject.uid={self._uid}"}
-        while not (self._stopped or self.gone):
+        while self._follows_events and not self.gone:
             try:
                 for change in self._client.watch(api_path("events", self.namespace), query):
                     if change["type"] in ("ADDED", "MODIFIED"):

@@ -121,5 +121,5 @@ class WrappedProcess:
 
 
 def cut_short(ending: StreamEnded) -> Unavailable:
-    why = ending.message if ending.exit_code is None else f"its process ended with code {ending.exit_code}"
+    why = f"its process ended with code {ending.exit_code}" if ending.exit_code else ending.message or "no reason given"
     return Unavailable(f"the stream was cut before the command's end ({why}); the output may be incomplete")

@@ -8,7 +8,7 @@ from kubectl_secure.access.permissions import Permission, lacking, may_stream
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.stream import StreamEnded
 from kubectl_secure.console import console
-from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.errors import Unavailable
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.session import diagnosis
@@ -39,9 +39,11 @@ def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
         try:
             return launcher.launch(draft, lambda draft, startup: _session(launcher, draft, startup, wrapper, streams))
         except diagnosis.CannotExecute as error:
+            own_path = any(variable["name"] == "PATH" for variable in draft.main.get("env", []))
             raise Unavailable(
                 f"image {draft.main['image']} has no shell that this user can run ({error.message})",
                 "choose an image that has sh with --image, or start this one's own program with kubectl secure run",
+                *(["the PATH that you set must hold the folder of sh"] if own_path else []),
                 *error.hints,
             ) from error
 
@@ -56,10 +58,7 @@ def _session(
 
     def hold_lifeline() -> None:
         if lifetime.has_lifeline(draft):
-            try:
-                lifeline.hold()
-            except Failure as error:
-                lifeline.lost = StreamEnded(None, error.message)
+            lifeline.hold()
 
     if monitor.sees_pod and diagnosis.unready_sidecars(monitor.pod, draft.container):
         # A mesh's proxy must be up before the command's first connection. That may outlast the first lease.
@@ -70,12 +69,13 @@ def _session(
     process = enter_when_started(launcher.client, startup, wrapper)
     streams.callback(process.stream.close)
     hold_lifeline()
+    monitor.stop()
     if not launcher.options.remove:
         console.note(f"keeping the pod; remove it with: kubectl delete pod -n {monitor.namespace} {monitor.name}")
     try:
         return process.relay(launcher.interrupts)
     except StreamEnded as ending:
         failure = why_cut(ending, monitor, draft.container)
-        if lifeline.lost and lifeline.lost.message and not lifeline.lost.cut:
-            failure.hints.append(f"the attach that keeps the container alive had failed: {lifeline.lost.message}")
+        if lifeline.refusal:
+            failure.hints.append(f"the attach that keeps the container alive had failed: {lifeline.refusal}")
         raise failure from ending

@@ -30,6 +30,8 @@ class Interrupts:
         # What the caller ignores stays ignored, as under nohup.
         for number in (*(n for n in _ENDING if signal.getsignal(n) is not signal.SIG_IGN), signal.SIGALRM):
             signal.signal(number, self._handle)
+        # A background job that reads its terminal would be stopped, timer and all. This way the read fails instead.
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
         signal.setitimer(signal.ITIMER_REAL, self._timeout or 0)
         try:
             yield self

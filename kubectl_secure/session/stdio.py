@@ -1,11 +1,13 @@
 """Our own stdin, stdout, stderr and terminal, as bytes."""
 
 import contextlib
+import errno
 import os
 import select
 import signal
 import stat
 import termios
+import time
 import tty
 from collections.abc import Iterator
 
@@ -23,7 +25,14 @@ class OutputError(Unavailable):
 
 def all_terminals() -> bool:
     """A remote terminal merges stdout with stderr and rewrites line ends, which would spoil any redirection."""
-    return all(os.isatty(descriptor) for descriptor in (0, 1, 2))
+    return all(os.isatty(descriptor) for descriptor in (0, 1, 2)) and not _in_background()
+
+
+def _in_background() -> bool:
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # It is not our controlling terminal.
+        return False
 
 
 def grant_terminal(wanted: bool | None) -> bool:
@@ -49,7 +58,9 @@ def read_stdin() -> bytes:
         except BlockingIOError:  # Some parents, such as Node.js, hand down non-blocking pipes.
             select.select([0], [], [])
         except OSError as error:
-            raise InputError(f"cannot read stdin: {error.strerror}") from error
+            if error.errno != errno.EIO or not _in_background():
+                raise InputError(f"cannot read stdin: {error.strerror}") from error
+            time.sleep(0.2)
 
 
 def write_all(descriptor: int, data: bytes) -> None:

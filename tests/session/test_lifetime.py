@@ -83,7 +83,7 @@ def test_a_failed_removal_is_reported_and_keeps_the_exit_code(space, proxy):
     proxy.answer("^DELETE", 500)
     done = space.through(proxy).secure("shell", "--report=report.json", "--", "sh", "-c", "exit 3")
     assert (done.returncode, json.loads((space.home / "report.json").read_text())["removed"]) == (3, False)
-    assert b"kubectl secure cleanup" in done.stderr
+    assert b"kubectl delete pod" in done.stderr
     assert wait_until(lambda: ended(space), 10)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import random
 import subprocess
+import time
 
 import pytest
 
@@ -104,3 +105,22 @@ def test_a_sidecar_does_not_keep_the_session_open(space):
 )
 def test_early_terminal_output_is_joined_without_repeats(log, live, missed):
     assert not_yet_seen(log, live) == missed
+
+
+def test_stdin_that_kubectl_carries_and_is_cut_is_not_success(space, proxy):
+    proxy.refuse_websockets()
+    process = space.through(proxy).spawn(*RUN, "-i", "--", "cat", bufsize=0)
+    process.stdin.write(b"half\n")
+    assert process.stdout.readline() == b"half\n"
+    proxy.cut()
+    assert process.wait(40) == 69
+
+
+def test_a_slow_reader_loses_nothing_to_log_rotation_or_cleanup(space):
+    """The kubelet looks every 10 s for logs over 10 MiB, so this one is rotated twice."""
+    script = 'for i in $(seq 22); do yes "$i $(printf %04000d 0)" | head -n 400; sleep 1; done; echo end'
+    process = space.spawn(*RUN, "--attach", "--", "sh", "-c", script)
+    wait_until(lambda: any(pod["status"]["phase"] == "Succeeded" for pod in space.pods()), 60)
+    time.sleep(3)
+    assert b"deleted" in space.secure("cleanup").stdout
+    assert (sum(1 for _ in process.stdout), process.wait(30)) == (22 * 400 + 1, 0)

@@ -27,8 +27,12 @@ RUN = ("run", "job", "--rm", "--attach")
         ((*RUN, "--image=lab.invalid/numeric:1", "--command", "--", "absent"), 127, ["absent: not found"]),
         ((*RUN, "--image=lab.invalid/numeric:1", "--command", "--", "/etc/passwd"), 126, ["permission denied"]),
         (
-            (*RUN, "--image=lab.invalid/numeric:1", "--overrides")
-            + (json.dumps({"spec": {"containers": [{"name": "job", "env": [SECRET_VARIABLE]}]}}),),
+            (
+                *RUN,
+                "--image=lab.invalid/numeric:1",
+                "--overrides",
+                json.dumps({"spec": {"containers": [{"name": "job", "env": [SECRET_VARIABLE]}]}}),
+            ),
             69,
             ['secret "absent" not found'],
         ),

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.cluster.terminal import Terminal
 from tests.cluster.waiting import wait_until
 
 PROMPT = r"\$ "
@@ -108,3 +109,12 @@ def test_run_on_a_terminal_that_ends_at_once(space):
     )
     assert terminal.wait() == 6
     assert terminal.output.count("uid=1234") == 1
+
+
+def test_a_background_job_is_not_stopped_by_its_terminal(space):
+    terminal = Terminal(["bash", "--norc", "-i"], space.env, space.home, 24, 80)
+    try:
+        terminal.send("kubectl secure shell -- sh -c 'sleep 1; exit 3' & wait $!; echo code-$?; exit\r")
+        assert terminal.expect(r"code-(\d+)")[1] == "3"
+    finally:
+        terminal.hang_up()

@@ -103,3 +103,20 @@ def test_an_unreachable_cluster(space, relay):
     done = through.secure("shell", "--", "true")
     assert done.returncode == 69
     assert done.stderr.startswith(b"error: ")
+
+
+def test_a_failed_attach_is_tried_again(space, proxy):
+    proxy.answer(r"/attach\?", 502, times=1)
+    assert_exact(space.through(proxy))
+    assert sum("/attach?" in line for line in proxy.lines) == 2
+
+
+def test_a_stalled_network_ends_every_kind_of_session(space, relay):
+    wait = ("--", "sh", "-c", "echo up; sleep 300")
+    through = space.through(relay)
+    idle, typing = (through.spawn("shell", *wait, bufsize=0) for _ in range(2))
+    logging = through.spawn("run", "job", "--image=lab.invalid/numeric:1", "--rm", "--attach", *wait)
+    assert [process.stdout.readline() for process in (idle, typing, logging)] == [b"up\n"] * 3
+    relay.stall()
+    typing.stdin.write(b"hello?\n")
+    assert [process.wait(130) for process in (idle, typing, logging)] == [69] * 3
