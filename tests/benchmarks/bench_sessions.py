@@ -75,7 +75,7 @@ def test_bulk(space, direction, tmp_path):
     source.touch()
     command = ["head", "-c", str(SIZE), "/dev/zero"]
     if direction == "stdin":
-        command = ["sh", "-c", "cat >/dev/null"]
+        command = ["sh", "-c", f"test $(dd bs=1M | wc -c) = {SIZE}"]
         with source.open("wb") as file:
             file.truncate(SIZE)
 
