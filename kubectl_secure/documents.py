@@ -1,5 +1,6 @@
 """Read the YAML files that hold settings: our config, kubeconfig and kuberc."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -70,3 +71,8 @@ def _check_shape(data: bytes, unique_keys: bool) -> None:
 
 def _fault(event: Any, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and PowerShell save it: UTF-8, 16 or 32, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data), errors="replace")

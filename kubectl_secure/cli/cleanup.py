@@ -11,7 +11,6 @@ from kubectl_secure.cluster.client import Client
 from kubectl_secure.cluster.target import resolve
 from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
-from kubectl_secure.policy.lifetime import has_ended
 from kubectl_secure.session.remains import find_remains, remove_remains
 
 
@@ -45,12 +44,12 @@ def command(click_context: click.Context, /, **params: Any) -> None:
     client = Client(resolve(global_flags(params)), read_only=dry_run)
     namespace = None if params["all_namespaces"] else client.target.namespace
     found = list(find_remains(client, namespace, all_users=bool(params["all_users"])))
-    due = [pod for pod in found if params["running"] or has_ended(pod)]
-    for pod in due:
-        if dry_run or remove_remains(client, pod):
-            where = "" if namespace else f" from {pod['metadata']['namespace']}"
+    due = [(item, ended) for item, ended in found if params["running"] or ended]
+    for item, ended in due:
+        if dry_run or remove_remains(client, item, ended=ended):
+            where = "" if namespace else f" from {item['metadata']['namespace']}"
             verb = "" if params["output"] else f" deleted{where}{' (dry run)' if dry_run else ''}"
-            print_text(f"{pod['kind'].lower()}/{pod['metadata']['name']}{verb}\n")
+            print_text(f"{item['kind'].lower()}/{item['metadata']['name']}{verb}\n")
     if len(found) > len(due):
         console.note(f"left {len(found) - len(due)} still running or starting; --running removes those too")
     elif not found:

@@ -17,6 +17,8 @@ PROGRAM = "kubectl secure"
 COMMANDS = {
     "shell": "Open a shell, or run one command, in a throw-away pod",
     "run": "Run an image, as kubectl run does, in a pod that policy admits",
+    "exec": "Run a command in a pod, or in an ephemeral container beside it",
+    "explain": "Turn a refusal on stdin into rule, field and remedy",
     "cleanup": "Remove the pods that dead clients left behind",
 }
 _HELP = """\

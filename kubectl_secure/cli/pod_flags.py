@@ -26,6 +26,9 @@ _POD_FLAGS = (
     click.option("--fs-group", type=_ID, help="Hand the files of writable volumes to this group, for good."),
     click.option("--cpu", type=Parsed("AMOUNT", options.parse_cpu), help="Request and limit, or REQUEST:LIMIT."),
     click.option("--memory", "--mem", type=Parsed("AMOUNT", options.parse_memory), help="Likewise, as in 512Mi."),
+    click.option(
+        "--seccomp", type=Parsed("PROFILE", options.parse_seccomp), help="default, localhost/PROFILE, or none."
+    ),
     click.option("--env", multiple=True, type=pairs(options.parse_variable), help="A variable. Repeatable."),
     click.option(
         "-l", "--labels", multiple=True, type=pairs(options.parse_label, commas=True), help="Labels, comma-separated."
@@ -58,6 +61,7 @@ _POD_FLAGS = (
 _SESSION_FLAGS = (
     click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124."),
     click.option("--pod-running-timeout", type=DURATION, help="How long the container may take to start (5m)."),
+    switch("--no-repair", help="Stop at the first refusal, instead of repairing the pod."),
     click.option("--report", metavar="FILE", help="Write the outcome there as JSON."),
     switch("-q", "--quiet", help="Say nothing but warnings and errors."),
 )
@@ -77,7 +81,18 @@ def pod_flags(function: F) -> F:
 
 
 def flag_settings(params: dict[str, Any]) -> Settings:
-    single = ("image", "uid", "gid", "fs_group", "cpu", "memory", "workdir", "service_account", "priority_class")
+    single = (
+        "image",
+        "uid",
+        "gid",
+        "fs_group",
+        "cpu",
+        "memory",
+        "seccomp",
+        "workdir",
+        "service_account",
+        "priority_class",
+    )
     chosen = PodOptions(
         **{name: params[name] for name in single},
         env=dict(chain(*params["env"])),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -14,7 +14,7 @@ from kubectl_secure.cli.values import Parsed
 from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
 from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import Draft, make_draft
+from kubectl_secure.policy.draft import Draft, Purpose, make_draft
 from kubectl_secure.policy.overrides import apply_overrides, parse_overrides
 from kubectl_secure.policy.pods import Object, choose_container, find_container
 from kubectl_secure.policy.request import apply_options, bare_pod
@@ -86,7 +86,11 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
         render([draft.pod], params["output"], "", params)  # A bad template must fail before anything is created.
         grace = 0 if params["force"] else GRACE_SECONDS if params["grace_period"] < 0 else params["grace_period"]
         options = LaunchOptions(
-            bool(params["rm"]), params["pod_running_timeout"] or None, grace, params["field_manager"]
+            bool(params["rm"]),
+            not params["no_repair"],
+            params["pod_running_timeout"] or None,
+            grace,
+            params["field_manager"],
         )
         launcher = Launcher(invocation.client, options, interrupts, report)
         checked = [write_service(launcher, service, dry_run=True)] if service else []
@@ -138,12 +142,10 @@ def _draft(invocation: Invocation, name: str, words: list[str]) -> Draft:
         follow_claims(invocation.client, asked)
 
     main = find_container(asked, name) or choose_container(asked, None)
-    user: Literal["ours", "image", "try-image"] = "image" if options.uid == "image" else "try-image"
-    if isinstance(options.uid, int):
-        user = "ours"
-    draft = make_draft(asked, main["name"], "run-once" if params["rm"] else "run", user)
+    purpose: Purpose = "run-once" if params["rm"] else "run"
+    draft = make_draft(asked, main["name"], purpose, options, try_image=True, timeout=params["timeout"])
     if params["rm"]:
-        lifetime.limit_lifetime(draft.pod, params["timeout"])
+        lifetime.limit_lifetime(draft)
     if params["save_config"]:
         saved = json.dumps(draft.pod, separators=(",", ":"), sort_keys=True) + "\n"
         draft.pod["metadata"].setdefault("annotations", {})[_LAST_APPLIED] = saved

@@ -1,7 +1,7 @@
 """`kubectl secure shell`"""
 
 import os
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -17,7 +17,7 @@ from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft, make_draft
 from kubectl_secure.policy.likeness import imitate, pod_template
 from kubectl_secure.policy.options import PodOptions
-from kubectl_secure.policy.pods import Object, choose_container, dig
+from kubectl_secure.policy.pods import Object, choose_container
 from kubectl_secure.policy.request import apply_options, bare_pod
 from kubectl_secure.policy.volumes import join_instead_of_regrouping
 from kubectl_secure.session import stdio
@@ -61,9 +61,9 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
         if invocation.dry_run == "client":
             invocation.show([draft.pod])
             return 0
-        options = LaunchOptions(remove=not params["keep"], patience=params["pod_running_timeout"] or None)
+        options = LaunchOptions(not params["keep"], not params["no_repair"], params["pod_running_timeout"] or None)
         launcher = Launcher(invocation.client, options, interrupts, report)
-        prepare_shell(launcher, draft, params["timeout"])
+        prepare_shell(launcher, draft)
         if invocation.dry_run:
             invocation.show_server_dry_run(launcher, draft)
             return 0
@@ -101,12 +101,7 @@ def _draft(invocation: Invocation, runtime: str | None) -> Draft:
     if invocation.dry_run != "client" or params["like"]:
         follow_claims(invocation.client, asked)
 
-    user: Literal["ours", "image", "try-image"] = "ours"
-    if options.uid == "image":
-        user = "image"
-    elif params["like"] and options.uid is None:
-        user = "try-image" if dig(asked, "spec", "containers", 0, "securityContext", "runAsUser") is None else "image"
-    draft = make_draft(asked, CONTAINER, "shell", user)
+    draft = make_draft(asked, CONTAINER, "shell", options, try_image=bool(params["like"]), timeout=params["timeout"])
     draft.pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     (lifetime.idle if params["keep"] else lifetime.hold_by_lifeline)(draft.main)
     note_idle_capabilities(draft)

@@ -139,7 +139,7 @@ class Client:
                 if isinstance(error.__cause__, TimeoutError):
                     raise
             except ApiError as error:
-                if error.code < 500:
+                if error.code < 500 or error.is_denial:
                     raise
             time.sleep(pause)
         return self._call(method, path, query, body)

@@ -29,6 +29,16 @@ class ApiError(Failure):
             self.message = "the cluster does not accept your credential (HTTP 401)"
             self.hints = ["log in again, or choose another --context or --user"]
 
+    @classmethod
+    def relayed(cls, code: int, message: str) -> "ApiError":
+        """An error that a controller met, and passed on in an event."""
+        return cls(code, json.dumps({"kind": "Status", "message": message}).encode())
+
+    @property
+    def is_denial(self) -> bool:
+        """A webhook chooses its own code, so even a 500 can be a verdict."""
+        return "denied the request" in self.message
+
 
 class ReplyLost(Unavailable):
     """The request may have reached the server, and no answer came back."""

@@ -22,6 +22,7 @@ _SCALARS: dict[str, tuple[str, Callable[[str], object]]] = {
     "fsGroup": ("fs_group", options.parse_id),
     "cpu": ("cpu", options.parse_cpu),
     "memory": ("memory", options.parse_memory),
+    "seccomp": ("seccomp", options.parse_seccomp),
     "workdir": ("workdir", options.parse_path),
     "serviceAccount": ("service_account", options.parse_word),
     "priorityClass": ("priority_class", options.parse_word),

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from kubectl_secure.policy.hardening import NONROOT_ID, harden
+from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.pods import Object, child, containers, find_container
 
-Purpose = Literal["shell", "run-once", "run"]
+Purpose = Literal["shell", "run-once", "run", "debug"]
 
+HOME = "/tmp"
 LABELS = {"app.kubernetes.io/name": "kubectl-secure", "app.kubernetes.io/managed-by": "kubectl-secure"}
 
 
@@ -22,6 +24,11 @@ class Draft:
     purpose: Purpose
     # The image's user is tried first, and ours takes its place if the kubelet refuses that one.
     tentative_user: bool = False
+    # Two things that a user can ask for and a pod cannot say: the image's own user, and no seccomp profile.
+    image_user: bool = False
+    without_seccomp: bool = False
+    timeout: float | None = None
+    via_job: bool = False
 
     @property
     def name(self) -> str:
@@ -37,27 +44,42 @@ class Draft:
         assert container is not None
         return container
 
+    @property
+    def asked_main(self) -> Object:
+        return find_container(self.asked, self.container) or {}
+
     def copy(self) -> "Draft":
         return replace(self, pod=copy.deepcopy(self.pod))
 
 
-def make_draft(asked: Object, container: str, purpose: Purpose, user: Literal["ours", "image", "try-image"]) -> Draft:
-    draft = Draft(asked, copy.deepcopy(asked), container, purpose)
+def make_draft(
+    asked: Object, container: str, purpose: Purpose, options: PodOptions, *, try_image: bool, timeout: float | None
+) -> Draft:
+    """With `try_image`, a container for which nobody named a user starts with its image's."""
+    draft = Draft(asked, copy.deepcopy(asked), container, purpose, timeout=timeout)
+    draft = replace(draft, image_user=options.uid == "image", without_seccomp=options.seccomp == "none")
     draft.pod["metadata"]["labels"] = LABELS | child(draft.pod, "metadata", "labels")
-    if user == "ours":
+    if isinstance(options.uid, int) or not (try_image or draft.image_user):
         return with_our_user(draft)
-    harden(draft.pod, draft.main, None)
+    harden(draft.pod, draft.main, None, seccomp=not draft.without_seccomp)
     nameless = any("runAsUser" not in container["securityContext"] for container in containers(draft.pod))
-    return replace(draft, tentative_user=user == "try-image" and nameless)
+    return replace(draft, tentative_user=nameless and not draft.image_user)
 
 
 def with_our_user(draft: Draft) -> Draft:
-    """Give every container that names no user ours. It has no passwd entry, so it needs a name and a home too."""
+    """Give every container that names no user ours."""
     draft = replace(draft.copy(), tentative_user=False)
-    harden(draft.pod, draft.main, NONROOT_ID)
-    if draft.main["securityContext"].get("runAsUser"):
-        given = draft.main.get("env") or []
-        ours = {"HOME": "/tmp", "USER": "nonroot"}
-        names = {variable.get("name") for variable in given}
-        draft.main["env"] = given + [{"name": name, "value": ours[name]} for name in ours if name not in names]
+    harden(draft.pod, draft.main, NONROOT_ID, seccomp=not draft.without_seccomp)
+    give_home(draft)
     return draft
+
+
+def give_home(draft: Draft) -> None:
+    """A user that is not the image's has no passwd entry, so it needs a name and a home that it can write to."""
+    context = draft.main["securityContext"]
+    ours = {"HOME": HOME} if context.get("runAsUser") or context.get("readOnlyRootFilesystem") else {}
+    ours |= {"USER": "nonroot"} if context.get("runAsUser") else {}
+    given = draft.main.get("env") or []
+    names = {variable.get("name") for variable in given}
+    if added := [{"name": name, "value": value} for name, value in ours.items() if name not in names]:
+        draft.main["env"] = given + added

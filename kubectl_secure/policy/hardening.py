@@ -6,19 +6,21 @@ never set, and the root filesystem stays writable until a policy objects.
 
 import copy
 
-from kubectl_secure.policy.pods import Object, child, containers, effective
+from kubectl_secure.policy.pods import Object, child, containers, dig, effective, find_container
 
 NONROOT_ID = 65532
 
 
-def harden(pod: Object, main: Object, default_uid: int | None) -> None:
+def harden(pod: Object, main: Object, default_uid: int | None, *, seccomp: bool = True) -> None:
     """Fill in what the pod leaves unsaid. With no `default_uid`, a container that names no user keeps its image's."""
     for container in containers(pod):
-        harden_container(pod, container, default_uid)
+        harden_container(pod, container, default_uid, seccomp=seccomp)
     shared, own = child(pod, "spec", "securityContext"), main["securityContext"]
     if all(effective(pod, container, "runAsNonRoot") for container in containers(pod)):
         shared.setdefault("runAsNonRoot", True)
-    shared.setdefault("seccompProfile", {"type": "RuntimeDefault"})
+    if seccomp:
+        confining = own["seccompProfile"] if dig(own, "seccompProfile", "type") == "Localhost" else None
+        shared.setdefault("seccompProfile", copy.deepcopy(confining or {"type": "RuntimeDefault"}))
     # Both or neither: a pod-level group alone passes the dry-run, and then containerd refuses the sandbox.
     everyone_has_a_user = all("runAsUser" in container["securityContext"] for container in containers(pod))
     if everyone_has_a_user and "runAsGroup" in own:
@@ -27,7 +29,7 @@ def harden(pod: Object, main: Object, default_uid: int | None) -> None:
     pod["spec"].setdefault("automountServiceAccountToken", False)
 
 
-def harden_container(pod: Object, container: Object, default_uid: int | None) -> None:
+def harden_container(pod: Object, container: Object, default_uid: int | None, *, seccomp: bool = True) -> None:
     context = child(container, "securityContext")
     for field in ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile"):
         if (value := effective(pod, container, field)) is not None:
@@ -36,8 +38,21 @@ def harden_container(pod: Object, container: Object, default_uid: int | None) ->
         context.setdefault("runAsGroup", context.setdefault("runAsUser", default_uid))
     if context.get("runAsUser") != 0:
         context.setdefault("runAsNonRoot", True)
-    context.setdefault("seccompProfile", {"type": "RuntimeDefault"})
+    if seccomp:
+        context.setdefault("seccompProfile", {"type": "RuntimeDefault"})
     # The API server refuses a privileged container that also forbids escalation.
     if not context.setdefault("privileged", False):
         context.setdefault("allowPrivilegeEscalation", False)
         child(context, "capabilities").setdefault("drop", ["ALL"])
+
+
+def lost_seccomp(before: Object, after: Object, name: str) -> bool:
+    """Whether a container that had a seccomp profile has none in the pod that the server returned."""
+
+    def confined(pod: Object) -> bool:
+        # Up to 1.24, PodSecurityPolicy fills in the annotation and not the field.
+        annotated = dig(pod, "metadata", "annotations", "seccomp.security.alpha.kubernetes.io/pod")
+        kind = dig(effective(pod, find_container(pod, name) or {}, "seccompProfile"), "type") or annotated
+        return str(kind).lower() not in ("none", "unconfined")
+
+    return confined(before) and not confined(after)

@@ -20,29 +20,52 @@ trap 'exit 0' TERM; trap '' USR1
 (left={FIRST_LEASE_SECONDS}; trap 'left={LEASE_SECONDS}' USR1
 while [ $left -gt 0 ]; do sleep 10; [ $? = 127 ] && exit; left=$((left-10)); done; kill $$) &
 while read -r _; do kill -USR1 $!; done"""
-IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $!; [ $? = 127 ] && exit 127; done"
+# An ephemeral container shares its target's processes, so its own do not end with its first. They are known by
+# their mount namespace.
+_EACH_OF_OURS = (
+    "for p in /proc/[0-9]*; do [ $p != /proc/$$ ] && [ $p/ns/mnt -ef /proc/$$/ns/mnt ] && kill -%s ${p#/proc/}; done"
+)
+_SWEEP = f"trap '{_EACH_OF_OURS % 'KILL'} 2>/dev/null; exit 0' EXIT\n"
+END_CONTAINER = f"{_EACH_OF_OURS % 'TERM'} 2>/dev/null; exit 0"
 
 
-def idle(container: Object) -> None:
-    """Keep the container running, with nothing to do, until it is told to stop."""
-    container["command"] = ["sh", "-c", IDLE]
+def idle(container: Object, seconds: int | None = None, *, sweep: bool = False) -> None:
+    """Keep the container running, with nothing to do, until it is told to stop or the time is up."""
+    wait = (
+        f"sleep {seconds} & wait $!" if seconds else "while :; do sleep 3600 & wait $!; [ $? = 127 ] && exit 127; done"
+    )
+    container["command"] = ["sh", "-c", literal(f"{_SWEEP if sweep else ''}trap 'exit 0' TERM; {wait}")]
     for key in ("stdin", "stdinOnce"):
         container.pop(key, None)
 
 
-def hold_by_lifeline(container: Object) -> None:
-    container |= {"command": ["sh", "-c", literal(LIFELINE)], "stdin": True, "stdinOnce": True}
+def hold_by_lifeline(container: Object, *, sweep: bool = False) -> None:
+    script = literal((_SWEEP if sweep else "") + LIFELINE)
+    container |= {"command": ["sh", "-c", script], "stdin": True, "stdinOnce": True}
 
 
 def has_lifeline(draft: Draft) -> bool:
-    return draft.purpose == "shell" and bool(draft.main.get("stdinOnce"))
+    return draft.purpose in ("shell", "debug") and bool(draft.main.get("stdinOnce"))
 
 
-def limit_lifetime(pod: Object, timeout: float | None) -> None:
-    """The server's own bound, for a pod with no lifeline. A timeout of 0 asks for none."""
-    if timeout != 0:
-        # A little after our own timer, so that a living client is the one to report it.
-        pod["spec"].setdefault("activeDeadlineSeconds", int(timeout) + 10 if timeout else DEADLINE_SECONDS)
+def use_deadline_instead(draft: Draft) -> None:
+    """For where the lifeline cannot be held. An ephemeral container's pod is not ours to give a deadline."""
+    seconds = _deadline(draft.timeout)
+    # A little later than the server, whose word for it is the clearer.
+    idle(draft.main, seconds and seconds + 10, sweep=draft.purpose == "debug")
+    if draft.purpose != "debug":
+        limit_lifetime(draft)
+
+
+def limit_lifetime(draft: Draft) -> None:
+    """The server's own bound, for a pod with no lifeline."""
+    if seconds := _deadline(draft.timeout):
+        draft.pod["spec"].setdefault("activeDeadlineSeconds", seconds)
+
+
+def _deadline(timeout: float | None) -> int | None:
+    """A little after our own timer, so that a living client is the one to report it. A timeout of 0 asks for none."""
+    return DEADLINE_SECONDS if timeout is None else int(timeout) + 10 if timeout else None
 
 
 def mark_throwaway(draft: Draft, owner: str, session: str) -> None:

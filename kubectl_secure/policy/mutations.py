@@ -8,7 +8,17 @@ from typing import Any
 from kubectl_secure.policy.pods import Object, child, containers, dig
 from kubectl_secure.policy.quantity import parse_quantity
 
-_BOOKKEEPING = ("uid", "creationTimestamp", "generation", "managedFields", "resourceVersion", "namespace", "name")
+_BOOKKEEPING: tuple[str, ...] = (
+    "uid",
+    "creationTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "namespace",
+    "name",
+)
+_BOOKKEEPING += ("generateName", "ownerReferences")
+_JOB_LABELS = ("batch.kubernetes.io/", "controller-uid", "job-name")
 # From SetDefaults_* in k8s.io/kubernetes/pkg/apis/core/v1, and the admission plugins that are always on.
 _DEFAULTS: dict[str, object] = {
     "dnsPolicy": "ClusterFirst",
@@ -84,7 +94,7 @@ def _by_identity(items: list[Object]) -> dict[str, Object]:
 
 def _is_default(key: str, parent: Object, path: str) -> bool:
     if path.startswith("metadata"):
-        return key.startswith(_SECCOMP_COPIES)
+        return key.startswith(_SECCOMP_COPIES + _JOB_LABELS)
     if key == "imagePullPolicy":
         image, _, digest = parent.get("image", "").rpartition("/")[2].partition("@")
         latest = image.endswith(":latest") or (":" not in image and not digest)

@@ -40,6 +40,7 @@ class PodOptions:
     fs_group: int | None = None
     cpu: Amount | None = None
     memory: Amount | None = None
+    seccomp: str | None = None
     workdir: str | None = None
     service_account: str | None = None
     priority_class: str | None = None
@@ -93,6 +94,12 @@ def parse_capability(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]+", text):
         raise ValueError(f"{text!r} is not a capability, such as NET_BIND_SERVICE")
     return text.upper().removeprefix("CAP_")
+
+
+def parse_seccomp(text: str) -> str:
+    if not re.fullmatch(r"default|none|localhost/\S+", text):
+        raise ValueError(f"{text!r} is not default, none or localhost/PROFILE")
+    return text
 
 
 def parse_cpu(text: str) -> Amount:

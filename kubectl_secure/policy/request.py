@@ -36,6 +36,10 @@ def apply_options(pod: Object, options: PodOptions) -> None:
                 child(container, "resources", side)[resource] = value
     if options.cap_add:
         child(container, "securityContext", "capabilities")["add"] = list(options.cap_add)
+    if options.seccomp and options.seccomp != "none":
+        profile = options.seccomp.partition("/")[2]
+        chosen = {"type": "Localhost", "localhostProfile": profile} if profile else {"type": "RuntimeDefault"}
+        child(container, "securityContext")["seccompProfile"] = chosen
     _apply_identity(spec, container, options)
     for mount in options.mounts:
         _apply_mount(spec, container, mount)

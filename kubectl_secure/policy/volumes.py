@@ -25,6 +25,10 @@ def writable_storage(pod: Object) -> list[str]:
     return [claim_name(volume) or volume["name"] for volume in writable]
 
 
+def has_lasting_mounts(pod: Object) -> bool:
+    return any(storage_source(volume) or "hostPath" in volume for volume in dig(pod, "spec", "volumes") or [])
+
+
 def join_instead_of_regrouping(pod: Object) -> None:
     """Swap the fsGroup for a supplemental group: the same access to the files, and no change to them."""
     context = child(pod, "spec", "securityContext")

@@ -1,34 +1,129 @@
-"""Put a pod to the API server as a dry-run. The server is the only judge."""
+"""Put a pod to the API server as a dry-run, and negotiate if it is refused."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
-from kubectl_secure.cluster.client import Client, Object, api_path
+from kubectl_secure.cluster.client import Client, Object, Reply
 from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.errors import Failure, Refused
+from kubectl_secure.console import console
+from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.volumes import refuse_unchosen_regrouping
+from kubectl_secure.policy.hardening import lost_seccomp
+from kubectl_secure.policy.violation import Violation
+from kubectl_secure.policy.volumes import refuse_unchosen_regrouping, writable_storage
+from kubectl_secure.preflight.submission import submit
+
+# The modules that read refusals are imported where they are used: most pods pass at once, and never need them.
+
+_OUTAGE_PAUSES = (0.5, 1.5)
 
 
 @dataclass(frozen=True)
 class Admission:
-    """The draft that passed, and the pod that the server would store for it."""
+    """The draft to create, and the pod that the server would store for it."""
 
     draft: Draft
     returned: Object
     warnings: list[str]
+    repairs: list[tuple[str, Violation]] = field(default_factory=list)
 
 
-def admit(client: Client, draft: Draft) -> Admission:
+class _NoDryRun(Unavailable):
+    def __init__(self, violation: Violation, draft: Draft) -> None:
+        super().__init__(f"no verdict can be had without writing: {violation.message}")
+        self.violation, self.draft = violation, draft
+
+
+def admit(client: Client, draft: Draft, *, repair: bool = True) -> Admission:
     try:
-        reply = client.write("POST", api_path("pods", draft.namespace), draft.pod, dry_run=True)
-    except ApiError as error:
-        raise verdict(error) from error
-    refuse_unchosen_regrouping(draft.asked, reply.body)
-    return Admission(draft, reply.body, reply.warnings)
+        admission = _negotiate(client, draft, repair)
+    except _NoDryRun as error:
+        return _unverified(client, error)
+    if draft.purpose != "debug":
+        refuse_unchosen_regrouping(draft.asked, admission.returned)
+    return admission
 
 
-def verdict(error: ApiError) -> Failure:
-    """Webhooks and ValidatingAdmissionPolicy refuse with codes that otherwise mean a malformed request."""
-    if "denied the request" in error.message or "ValidatingAdmissionPolicy" in error.message:
-        return Refused(error.message)
-    return error
+def verdict(error: ApiError, draft: Draft | None = None) -> Failure:
+    """For a real write. Webhooks and ValidatingAdmissionPolicy refuse with codes that otherwise mean a bad request."""
+    from kubectl_secure.policy.refusal import parse_refusal
+    from kubectl_secure.policy.remedies import refusal
+
+    violations = parse_refusal(error.message, error.causes)
+    if not violations:
+        return error
+    if violations[0].outage:
+        return Unavailable(f"the server could not judge the pod: {violations[0].message}")
+    return refusal(violations, draft, {}) if draft else Refused(error.message)
+
+
+def _negotiate(client: Client, base: Draft, repair: bool) -> Admission:
+    first = _dry_run(client, base)
+    if isinstance(first, Reply):
+        return Admission(base, first.body, first.warnings)
+
+    from kubectl_secure.policy.remedies import refusal
+    from kubectl_secure.preflight.evidence import Evidence
+    from kubectl_secure.preflight.negotiation import Negotiation, NoAgreement
+
+    if not repair:
+        raise refusal(first, base, {}, repair=False)
+    evidence, passed = Evidence(client, base.namespace), list[Reply]()
+
+    def judge(draft: Draft) -> list[Violation] | None:
+        try:
+            answer = _dry_run(client, draft)
+        except ApiError as error:
+            if error.code in (400, 422):  # A field that this server does not know, or a size at odds with the user's.
+                return None
+            raise
+        if not isinstance(answer, Reply):
+            console.debug("refused by " + "; ".join(f"{each.rule}: {each.message}" for each in answer))
+            return [evidence.enrich(violation) for violation in answer]
+        if lost_seccomp(base.pod, answer.body, base.container):
+            return None
+        passed.append(answer)
+        return []
+
+    try:
+        agreement = Negotiation(base, judge, lambda: evidence.peers).run([evidence.enrich(each) for each in first])
+    except NoAgreement as failure:
+        raise refusal(failure.violations, base, evidence.peers if base.pod["spec"].get("volumes") else {}) from None
+    return Admission(agreement.draft, passed[-1].body, passed[-1].warnings, agreement.repairs)
+
+
+def _dry_run(client: Client, draft: Draft) -> Reply | list[Violation]:
+    """An outage is no verdict: the same pod is sent again. The client has already done that for a 5xx."""
+    pauses = list(_OUTAGE_PAUSES)
+    while True:
+        try:
+            return submit(client, draft, dry_run=True)
+        except ApiError as error:
+            from kubectl_secure.policy.engines.webhook import NO_DRY_RUN
+            from kubectl_secure.policy.refusal import parse_refusal
+
+            violations = parse_refusal(error.message, error.causes)
+            if not violations:
+                raise
+            if not violations[0].outage:
+                return violations
+            if NO_DRY_RUN in error.message:
+                raise _NoDryRun(violations[0], draft) from error
+            if error.code >= 500 or not pauses:
+                raise verdict(error) from error
+            time.sleep(pauses.pop(0))
+
+
+def _unverified(client: Client, error: _NoDryRun) -> Admission:
+    """One real create is the only way to ask. It is not for what promised not to write, or cannot be undone."""
+    draft = error.draft
+    unchosen_group = "fsGroup" not in (draft.asked["spec"].get("securityContext") or {})
+    if client.read_only or draft.purpose == "debug":
+        raise error
+    if writable_storage(draft.pod) and unchosen_group:
+        error.hints.append(
+            "an fsGroup that policy adds would change the claim's files; mount it :ro, or pass --fs-group"
+        )
+        raise error
+    console.warn(f"webhook {error.violation.policy} does not support dry run, so the pod is created unchecked")
+    return Admission(draft, draft.pod, [])

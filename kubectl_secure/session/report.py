@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, UsageError
+
+if TYPE_CHECKING:
+    from kubectl_secure.preflight.admission import Admission
 
 FORMAT_VERSION = 1
 
@@ -27,6 +30,23 @@ class Report:
             self._file = open(path, "w", encoding="ascii")  # noqa: SIM115
         except OSError as error:
             raise UsageError(f"--report: cannot write {path}: {error.strerror}") from error
+
+    def record(self, admission: "Admission") -> None:
+        """Show and keep what the dry-run taught."""
+        from kubectl_secure.policy.mutations import mutations
+
+        self.namespace = admission.draft.namespace
+        self.mutations = mutations(admission.draft.pod, admission.returned)
+        self.repairs = [repair for repair in self.repairs if repair["engine"] == "kubelet"]
+        for change, cause in admission.repairs:
+            console.note(f"{change} ({cause.rule})", "repaired:")
+            self.repairs.append({"change": change, "engine": cause.engine, "policy": cause.policy})
+        self.warn(admission.warnings)
+
+    def warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            console.warn(warning)
+        self.warnings = list(dict.fromkeys(self.warnings + warnings))
 
     def close(self, exit_code: int, failure: Failure | None) -> None:
         if not self._file:

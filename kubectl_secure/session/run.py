@@ -45,7 +45,7 @@ def write_service(launcher: Launcher, service: Object, *, dry_run: bool) -> Obje
         reply = launcher.client.write("POST", path, service, dry_run=dry_run, manager=launcher.options.manager)
     except ApiError as error:
         raise verdict(error) from error
-    launcher.warn(reply.warnings)
+    launcher.report.warn(reply.warnings)
     return reply.body
 
 

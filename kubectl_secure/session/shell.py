@@ -19,7 +19,7 @@ from kubectl_secure.session.startup import Startup
 from kubectl_secure.session.wrapper import Wrapper
 
 
-def prepare_shell(launcher: Launcher, draft: Draft, timeout: float | None) -> None:
+def prepare_shell(launcher: Launcher, draft: Draft) -> None:
     """Fit the draft to what this user may do. The questions go out together, and warm the connections for later."""
     client, namespace = launcher.client, draft.namespace
     may_exec = Background(lambda: may_stream(client, "exec", namespace, draft.name))
@@ -27,8 +27,7 @@ def prepare_shell(launcher: Launcher, draft: Draft, timeout: float | None) -> No
         may_attach = Background(lambda: may_stream(client, "attach", namespace, draft.name))
         lifetime.mark_throwaway(draft, owner_mark(client), os.urandom(8).hex())
         if not may_attach.result():
-            lifetime.idle(draft.main)
-            lifetime.limit_lifetime(draft.pod, timeout)
+            lifetime.use_deadline_instead(draft)
     if not may_exec.result():
         raise lacking(Permission("create", "pods/exec"), namespace, "enter the pod")
 
@@ -71,7 +70,7 @@ def _session(
     hold_lifeline()
     monitor.stop()
     if not launcher.options.remove:
-        console.note(f"keeping the pod; remove it with: kubectl delete pod -n {monitor.namespace} {monitor.name}")
+        console.note(f"keeping the pod; remove it with: {launcher.delete_command}")
     try:
         return process.relay(launcher.interrupts)
     except StreamEnded as ending:

@@ -55,7 +55,7 @@ def test_the_log_is_resumed_after_a_proxy_drops_it(space, cluster):
 def test_the_images_user_is_kept_unless_the_kubelet_refuses_it(space, image, uid):
     done = space.secure(*RUN, f"--image=lab.invalid/{image}:1", "-i", "--", "sh", "-c", "id -u; cat", input=b"in\n")
     assert (done.returncode, done.stdout, space.pods()) == (0, uid + b"\nin\n", [])
-    assert (b"running as 65532" in done.stderr) == (uid == b"65532")
+    assert (b"run as user 65532" in done.stderr) == (uid == b"65532")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,73 @@
+"""The one real create, of a pod or of the Job that makes it."""
+
+import time
+
+from kubectl_secure.cluster.client import Client, Object, Reply, api_path
+from kubectl_secure.cluster.status import ApiError, ReplyLost
+from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.policy import lifetime
+from kubectl_secure.policy.draft import Draft
+from kubectl_secure.policy.pods import dig
+from kubectl_secure.preflight.admission import verdict
+from kubectl_secure.preflight.submission import submit
+
+JOB_POD_SECONDS = 60.0
+_RETRY_PAUSES = (0.2, 1.0)
+# Admission gave up before anything was stored, so asking again cannot make a second pod.
+_NOT_STORED = ("failed calling webhook", "status unknown for quota", "cannot be fulfilled on resourcequotas")
+
+
+def object_path(kind: str, namespace: str, name: str) -> str:
+    return api_path("jobs", namespace, name, "batch/v1") if kind == "Job" else api_path("pods", namespace, name)
+
+
+def create(client: Client, draft: Draft, manager: str) -> Reply:
+    pauses = list(_RETRY_PAUSES)
+    while True:
+        try:
+            return submit(client, draft, dry_run=False, manager=manager)
+        except ReplyLost as error:
+            return _recover(client, draft, error)
+        except ApiError as error:
+            not_stored = any(sign in error.message for sign in _NOT_STORED)
+            if not_stored and pauses:
+                time.sleep(pauses.pop(0))
+            elif not_stored:
+                raise Unavailable(f"the server could not judge the pod: {error.message}") from error
+            elif error.code < 500 or error.is_denial:
+                raise verdict(error, draft) from error
+            else:
+                return _recover(client, draft, error)
+
+
+def _recover(client: Client, draft: Draft, error: Failure) -> Reply:
+    """The create may have worked. Sending it again could make a second pod, so look for the first."""
+    kind = "Job" if draft.via_job else "Pod"
+    ours = dig(draft.pod, "metadata", "annotations", lifetime.SESSION)
+    for pause in (0.0, 0.5, 1.5) if ours else ():
+        time.sleep(pause)
+        try:
+            found = client.find(object_path(kind, draft.namespace, draft.name))
+        except Failure:
+            break
+        if found and dig(found, "metadata", "annotations", lifetime.SESSION) == ours:
+            return Reply(found, [])
+    look = f"kubectl get {kind.lower()} -n {draft.namespace} {draft.name}"
+    raise Unavailable(error.message, f"it may still appear: {look}")
+
+
+def pod_of_job(client: Client, job: Object, draft: Draft) -> Object:
+    """The controller makes the pod under its own name, so admission can still refuse what passed under ours."""
+    uid, began, pause = job["metadata"]["uid"], time.monotonic(), 0.02
+    while time.monotonic() - began < JOB_POD_SECONDS:
+        selector = {"labelSelector": f"job-name={draft.name}"}
+        for pod in client.items(api_path("pods", draft.namespace), selector):
+            if any(owner["uid"] == uid for owner in pod["metadata"].get("ownerReferences", [])):
+                return pod
+        if pause > 0.2:
+            about_job = {"fieldSelector": f"involvedObject.uid={uid},reason=FailedCreate"}
+            for event in client.visible_items(api_path("events", draft.namespace), about_job):
+                raise verdict(ApiError.relayed(403, event["message"]), draft)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 1.0)
+    raise Unavailable(f"Job {draft.name} made no pod in {JOB_POD_SECONDS:g} s")
