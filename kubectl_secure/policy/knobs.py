@@ -206,7 +206,7 @@ _WORDS = {
     "noVariables": "leave HOME and USER unset",
     "job": "launch through a Job",
     **{probe: f"add a {probe} that does nothing" for probe in PROBES},
-    **{size: f"set {size}={{}}" for size in SIZES},
+    **{size: f"{size}={{}}" for size in SIZES},
 }
 _UNSET_WORDS = {"uid": "leave the user to the server", "gid": "leave the group to the server"}
 _UNSET_WORDS |= {"seccomp": "leave the seccomp profile to the server", "scratch": "leave /tmp read-only too"}

@@ -1,6 +1,7 @@
 """Find the refusals in text as people paste it: among other output, wrapped, quoted, or from an event."""
 
 import collections
+import itertools
 import re
 
 from kubectl_secure.policy.refusal import parse_refusal
@@ -38,16 +39,16 @@ def _unquote(text: str) -> str:
 def _unwrap(text: str) -> str:
     """Rejoin lines that a terminal broke in mid-word. Lines wrapped at spaces vary in length, and can stay."""
     lines = text.split("\n")
-    lengths = collections.Counter(map(len, lines))
-    width = max(lengths)
+    width = max(map(len, lines))
+    # A line that is followed by the start of a message ended by itself, and tells nothing about wrapping.
+    broken = (line for line, following in itertools.pairwise(lines) if following and not _starts_anew(following))
+    lengths = collections.Counter(map(len, broken))
     nearly_full = sum(lengths[length] for length in range(width - 15, width))
     if width < 40 or lengths[width] <= nearly_full or (lengths[width] < 3 and width not in _TERMINAL_WIDTHS):
         return text
-    if all(_is_whole(line) for line in lines if len(line) == width) and lengths[width] >= 3:
-        return text
-    return "".join(line if len(line) == width else line + "\n" for line in lines)
+    pairs = zip(lines, [*lines[1:], ""], strict=True)
+    return "".join(line + ("" if len(line) == width and not _starts_anew(after) else "\n") for line, after in pairs)
 
 
-def _is_whole(line: str) -> bool:
-    """The same complaint about several objects makes lines of one length too."""
+def _starts_anew(line: str) -> bool:
     return bool(_NEW_MESSAGE.match(line)) or line.startswith("[")

@@ -154,11 +154,11 @@ class Negotiation:
 
     def _agreement(self, plan: Plan) -> Agreement:
         draft = self._draft(plan)
-        changes: dict[tuple[str, str, str], tuple[list[str], Violation]] = {}
+        changes: dict[str, tuple[list[str], Violation]] = {}
         for knob, setting in plan.items():
             without = self._draft({other: each for other, each in plan.items() if other != knob})
             read_only = knob == "scratch" and "readOnlyRoot" in plan and self._base.purpose != "debug"
             if _fingerprint(without) != _fingerprint(draft) or (read_only and setting.value is None):
                 words = describe(knob, setting.value)
-                changes.setdefault(_complaint(setting.cause), ([], setting.cause))[0].append(words)
+                changes.setdefault(setting.cause.rule, ([], setting.cause))[0].append(words)
         return Agreement(draft, [(", ".join(words), cause) for words, cause in changes.values()])

@@ -123,8 +123,9 @@ def test_other_text_holds_no_refusal(text):
 
 def test_warden_does_not_repeat_who_asked():
     text = (
-        'admission webhook "warden-validating.common-webhooks.networking.gke.io" denied the request: GKE Warden rejected'
-        ' it.\nViolations details: {"[denied by a]":["hostPath is disallowed"]}\nRequested by user: \'me@example.com\''
+        'admission webhook "warden-validating.common-webhooks.networking.gke.io" denied the request: '
+        'GKE Warden rejected it.\nViolations details: {"[denied by a]":["hostPath is disallowed"]}\n'
+        "Requested by user: 'me@example.com'"
     )
     assert [(v.policy, v.message) for v in parse_refusal(text)] == [("a", "hostPath is disallowed")]
 
