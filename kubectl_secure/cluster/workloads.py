@@ -1,4 +1,4 @@
-"""Find the workload that a `TYPE/NAME` stands for."""
+"""Find the workload that a `TYPE/NAME` stands for, and its pods."""
 
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.errors import UsageError
@@ -14,13 +14,59 @@ KINDS = {
     "jobs": ("batch/v1", "job"),
     "cronjobs": ("batch/v1", "cj"),
 }
+_WITH_SERVICES = KINDS | {"services": ("v1", "svc")}
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
 
 
-def get_workload(client: Client, reference: str) -> Object:
+def get_workload(client: Client, reference: str, namespace: str | None = None, *, services: bool = False) -> Object:
     """A bare name is a pod's, as it is to kubectl."""
+    kinds = _WITH_SERVICES if services else KINDS
     kind, _, name = reference.rpartition("/")
     word = kind.lower().partition(".")[0] or "pod"
-    for plural, (api, short) in KINDS.items():
+    for plural, (api, short) in kinds.items():
         if word in (plural, plural[:-1], short):
-            return client.get(api_path(plural, client.target.namespace, name, api))
-    raise UsageError(f"{kind!r} is not a kind of workload; use one of {', '.join(plural[:-1] for plural in KINDS)}")
+            return client.get(api_path(plural, namespace or client.target.namespace, name, api))
+    raise UsageError(f"{kind!r} is not a kind of workload; use one of {', '.join(plural[:-1] for plural in kinds)}")
+
+
+def pods_of(client: Client, workload: Object) -> list[Object]:
+    """A CronJob's pods are those of its active Jobs."""
+    kind, namespace = workload["kind"], workload["metadata"]["namespace"]
+    if kind == "Pod":
+        return [workload]
+    if kind == "CronJob":
+        active = workload.get("status", {}).get("active") or []
+        jobs = (get_workload(client, f"job/{job['name']}", namespace) for job in active)
+        return [pod for job in jobs for pod in pods_of(client, job)]
+    selector = workload["spec"].get("selector") or {}
+    terms = _terms({"matchLabels": selector} if kind in ("Service", "ReplicationController") else selector)
+    if not terms:  # An empty selector would list every pod.
+        raise UsageError(f"{kind.lower()}/{workload['metadata']['name']} has no selector, so it names no pod")
+    return list(client.items(api_path("pods", namespace), {"labelSelector": ",".join(terms)}))
+
+
+def _terms(selector: Object) -> list[str]:
+    return [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()] + [
+        _OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or []))
+        for term in selector.get("matchExpressions") or []
+    ]
+
+
+def preference(pod: Object) -> tuple[object, ...]:
+    """Sorts first the pod that kubectl would enter: its podutils.ActivePods, reversed."""
+    status = pod.get("status", {})
+    ready = [c for c in status.get("conditions") or [] if (c["type"], c["status"]) == ("Ready", "True")]
+    return (
+        not pod["spec"].get("nodeName"),
+        {"Running": 0, "Unknown": 1, "Pending": 2}.get(status.get("phase"), 3),
+        not ready,
+        "deletionTimestamp" in pod["metadata"],
+        (ready[0].get("lastTransitionTime") or "~") if ready else "",
+        max((container["restartCount"] for container in status.get("containerStatuses") or []), default=0),
+        pod["metadata"]["creationTimestamp"],
+    )

@@ -18,10 +18,15 @@ _NO_PROGRAM = re.compile(
     r'exec: \\?"(.*?)\\?": .*?(executable file not found|no such file|permission denied)|'
     r"executable file `(.*?)` not found"
 )
+_NO_SHELL = re.compile(r"^exec \S*/sh: (no such file|exec format error)|CreateProcess.*cannot find the file")
 
 
 class ImageUserRefused(Unavailable):
     """The kubelet cannot tell that the image's user is not root."""
+
+
+class CannotPull(Unavailable):
+    """The node cannot get the image."""
 
 
 class CannotExecute(Unavailable):
@@ -36,6 +41,27 @@ def cannot_execute(message: str) -> CannotExecute | None:
     return CannotExecute(match[1] or match[3], missing=match[2] != "permission denied") if match else None
 
 
+def lacks_shell(message: str) -> bool:
+    """The runtime could not start sh: it is absent, or is no program for this node, or the node runs Windows."""
+    return bool(cannot_execute(message) or _NO_SHELL.search(message))
+
+
+def is_ephemeral(pod: Object, name: str) -> bool:
+    return any(container["name"] == name for container in dig(pod, "spec", "ephemeralContainers") or [])
+
+
+def is_about(event: Object, name: str) -> bool:
+    return bool(event["involvedObject"].get("fieldPath", "").endswith(f"{{{name}}}"))
+
+
+def is_running(pod: Object, name: str) -> bool:
+    return dig(container_status(pod, name), "state", "running") is not None
+
+
+def has_completed(pod: Object) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
 def fatal_fault(pod: Object, events: Iterable[Object], name: str) -> Failure | None:
     """Events come up to a second before the status that says the same, and some faults appear only there."""
     image = dig(find_container(pod, name), "image")
@@ -44,6 +70,8 @@ def fatal_fault(pod: Object, events: Iterable[Object], name: str) -> Failure | N
         if event.get("reason") in ("Failed", "FailedMount") and (fault := _known_fault(message, image)):
             return fault
     for container in containers(pod):
+        if container["name"] != name and is_ephemeral(pod, name):
+            continue  # Their faults may be the very reason for our visit.
         state = container_status(pod, container["name"]).get("state", {})
         detail = state.get("waiting") or state.get("terminated") or {}
         reason, message = detail.get("reason"), detail.get("message", "")
@@ -91,8 +119,8 @@ def _known_fault(message: str, image: str) -> Failure | None:
     return cannot_execute(message)
 
 
-def _pull_fault(image: str, why: str) -> Unavailable:
-    return Unavailable(
+def _pull_fault(image: str, why: str) -> CannotPull:
+    return CannotPull(
         f"cannot pull image {image}: {why}", "check --image; a private registry needs --image-pull-secret NAME"
     )
 
@@ -118,14 +146,11 @@ def last_end(pod: Object, name: str) -> Object | None:
 
 
 def has_run(pod: Object, name: str) -> bool:
-    return dig(container_status(pod, name), "state", "running") is not None or last_end(pod, name) is not None
+    return is_running(pod, name) or last_end(pod, name) is not None
 
 
 def start_announced(events: Iterable[Object], name: str) -> bool:
-    return any(
-        event.get("reason") == "Started" and event["involvedObject"].get("fieldPath", "").endswith(f"{{{name}}}")
-        for event in events
-    )
+    return any(event.get("reason") == "Started" and is_about(event, name) for event in events)
 
 
 def unready_sidecars(pod: Object, name: str) -> list[str]:
@@ -136,7 +161,7 @@ def unready_sidecars(pod: Object, name: str) -> list[str]:
 def waiting_for(pod: Object, events: Iterable[Object], name: str) -> str:
     if not pod["spec"].get("nodeName"):
         return f"a node: {why}" if (why := unschedulable(pod)) else "a node"
-    if has_run(pod, name) and (sidecars := unready_sidecars(pod, name)):
+    if has_run(pod, name) and not is_ephemeral(pod, name) and (sidecars := unready_sidecars(pod, name)):
         return f"sidecar {', '.join(sidecars)} to be ready"
     latest = [event.get("message", "") for event in events if event.get("reason") != "Scheduled"][-1:]
     return ": ".join(["the container to start", *latest])

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from kubectl_secure.cluster.client import Client
+from kubectl_secure.cluster.client import Client, Object
 from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.cluster.stream import StreamEnded, StreamRequest
 from kubectl_secure.cluster.streams import is_not_there_yet, open_stream
@@ -40,20 +40,20 @@ def enter_when_started(client: Client, startup: Startup, wrapper: Wrapper) -> Wr
             return start_wrapped(client, monitor.namespace, monitor.name, startup.container, wrapper)
         except (ApiError, StreamEnded) as error:
             if not is_not_there_yet(error.message) or diagnosis.last_end(monitor.pod, startup.container):
-                raise never_ran(error, monitor, startup.container) from error
+                raise never_ran(error, monitor.pod, startup.container) from error
         if startup.has_started():
             startup.wait(lambda: False, until=startup.elapsed + pause)
             pause = min(pause * 2, 5.0)
 
 
-def never_ran(error: ApiError | StreamEnded, monitor: Monitor, container: str) -> Failure:
+def never_ran(error: ApiError | StreamEnded, pod: Object, container: str) -> Failure:
     if isinstance(error, ApiError) and error.code in (401, 403):
         return error
     if isinstance(error, StreamEnded) and error.cut:
         return cut_short(error)
     if "(Forbidden)" in error.message or "denied the request" in error.message:
         return Refused(error.message)
-    fault = diagnosis.cannot_execute(error.message) or diagnosis.stopped_from_outside(monitor.pod, container)
+    fault = diagnosis.cannot_execute(error.message) or diagnosis.stopped_from_outside(pod, container)
     return fault or Unavailable(f"cannot enter the container: {error.message}")
 
 

@@ -23,12 +23,18 @@ class StdinFeeder(threading.Thread):
     def __init__(self, stream: Stream, interrupts: Interrupts, *, tty: bool) -> None:
         super().__init__(daemon=True)
         self._stream, self._interrupts, self._tty = stream, interrupts, tty
+        self.stopped = False
+
+    def _read(self) -> bytes:
+        # Keys typed after the command's end are meant for whoever reads the terminal next.
+        stdio.wait_for_keys()
+        return b"" if self.stopped else stdio.read_stdin()
 
     def run(self) -> None:
         try:
-            while data := stdio.read_stdin():
+            while data := self._read():
                 self._stream.write(data)
-            if not self._tty:
+            if not (self._tty or self.stopped):
                 self._stream.close_stdin()
         except InputError as error:
             if not self._tty:  # A terminal that hangs up sends SIGHUP as well.
@@ -46,7 +52,9 @@ def connected_input(stream: Stream, interrupts: Interrupts, *, stdin: bool, tty:
             stack.enter_context(stdio.raw_terminal())
             _forward_resizes(stream)
         if stdin:
-            StdinFeeder(stream, interrupts, tty=tty).start()
+            feeder = StdinFeeder(stream, interrupts, tty=tty)
+            stack.callback(setattr, feeder, "stopped", True)
+            feeder.start()
         yield
 
 
@@ -95,7 +103,9 @@ class WrappedProcess:
         except StreamEnded as ending:
             stream.close()
             words = os.fsdecode(said + self._early_errors).strip()
-            raise StreamEnded(ending.exit_code, ending.message or words, cut=ending.cut) from None
+            # Some runtimes print why a program cannot be run, and report only an exit code.
+            why = words if words and ending.exit_code else ending.message or words
+            raise StreamEnded(ending.exit_code, why, cut=ending.cut) from None
         self.pid = ready.number
         self._early_output = ready.rest
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from kubectl_secure.cluster.client import Object
 from kubectl_secure.console import console
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.session import diagnosis
@@ -48,15 +49,24 @@ class Startup:
     def _next_change(self, seen: int, timeout: float) -> None:
         self.monitor.wait(lambda: self.monitor.version != seen, timeout)
 
+    def _events(self) -> list[Object]:
+        """An ephemeral container joins a pod with a history of its own."""
+        whole_pod = not diagnosis.is_ephemeral(self.monitor.pod, self.container)
+        return [
+            event for event in self.monitor.events.values() if whole_pod or diagnosis.is_about(event, self.container)
+        ]
+
     def _waiting_for(self) -> str:
-        return diagnosis.waiting_for(self.monitor.pod, self.monitor.events.values(), self.container)
+        return diagnosis.waiting_for(self.monitor.pod, self._events(), self.container)
 
     def _check(self) -> None:
-        pod, events = self.monitor.pod, self.monitor.events.values()
+        pod, events = self.monitor.pod, self._events()
         if self.monitor.gone:
             raise Unavailable("the pod was deleted by someone else")
         if fault := self.monitor.failure or diagnosis.fatal_fault(pod, events, self.container):
             raise fault
+        if diagnosis.has_completed(pod) and diagnosis.is_ephemeral(pod, self.container):
+            raise Unavailable(f"the pod completed before container {self.container} could be entered")
         if pod.get("status", {}).get("phase") == "Failed" and not self.has_run():
             raise Unavailable(f"the pod failed before container {self.container} started: an init container failed")
         why = diagnosis.unschedulable(pod)

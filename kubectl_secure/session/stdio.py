@@ -11,7 +11,7 @@ import time
 import tty
 from collections.abc import Iterator
 
-from kubectl_secure.console import console
+from kubectl_secure.console import console, printable
 from kubectl_secure.errors import InputError, Interrupted, Unavailable
 
 _CHUNK = 2**17
@@ -39,6 +39,26 @@ def grant_terminal(wanted: bool | None) -> bool:
     if wanted and not os.isatty(0):
         console.warn("-t is dropped, because stdin is not a terminal")
     return bool(wanted) and os.isatty(0)
+
+
+def work_out_input(stdin: bool | None, terminal: bool | None) -> tuple[bool, os.terminal_size | None]:
+    """Whether to send stdin, and the size of the remote terminal if there is one. None is a flag that was not given."""
+    sends = stdin is not False and not stdin_is_null()
+    granted = sends and (all_terminals() if terminal is None else grant_terminal(terminal))
+    return sends, terminal_size() if granted else None
+
+
+def confirm(question: str) -> bool:
+    """Call only on a terminal."""
+    console.progress("")
+    termios.tcflush(0, termios.TCIFLUSH)  # What was typed ahead is no answer.
+    write_all(2, f"{printable(question)} [y/N] ".encode())
+    return read_stdin().strip().lower() in (b"y", b"yes")
+
+
+def wait_for_keys() -> None:
+    if os.isatty(0):
+        select.select([0], [], [])
 
 
 def stdin_is_null() -> bool:

@@ -10,6 +10,16 @@ QUIET_SECONDS = 20.0
 LOST_SECONDS = 61.0
 
 
+def is_lost(transport: Transport) -> bool:
+    return time.monotonic() - transport.heard_at > LOST_SECONDS
+
+
+def lost_a_connection_just_now(transport: Transport) -> bool:
+    """kubectl exits with 0 when its connection is cut, so the fate of our own is the only evidence."""
+    time.sleep(0.1)
+    return time.monotonic() - transport.lost_at < 1
+
+
 def watch_network(transport: Transport, interrupts: Interrupts) -> None:
     """Silence alone proves nothing, so it then tries a new connection, which needs no credential. Never returns."""
     while True:
@@ -18,6 +28,6 @@ def watch_network(transport: Transport, interrupts: Interrupts) -> None:
             try:
                 transport.probe()
             except Failure as error:
-                if time.monotonic() - transport.heard_at > LOST_SECONDS:
+                if is_lost(transport):
                     silence = f"nothing has come from the cluster for {LOST_SECONDS:g} s"
                     interrupts.abort(Unavailable(f"{silence}, so the output may be incomplete ({error.message})"))

@@ -16,22 +16,33 @@ DIGITS = 8
 _FIRST_BYTE = b"\xfe"
 _COINCIDENCE = 4
 _LINGER_SECONDS = 24 * 3600
+_GUEST_SECONDS = 3600
+# A guest stays until SIGTERM, or a line where stdin is still open, and reaps its children: process 1 may never do so.
+_GUEST_AFTER_EOF = f'cat >/dev/null; sleep {_GUEST_SECONDS} & [ "$over" ] || wait $!; kill -9 $!; wait'
+_GUEST_UNTIL_LINE = (
+    "command -v sleep >/dev/null || { read -r _; exit; }; "
+    f"exec 8<&0; sleep {_GUEST_SECONDS} & timer=$!; {{ read -r _; kill -9 $timer; }} <&8 & "
+    '[ "$over" ] || wait $timer; kill -9 $timer $!; wait'
+)
 
 
 class Wrapper:
-    def __init__(self, command: Sequence[str], *, stdin: bool, size: os.terminal_size | None) -> None:
-        """With no command, it runs the best shell. `size` asks for a terminal."""
-        self._nonce = os.urandom(12).hex()
+    def __init__(
+        self, command: Sequence[str], *, stdin: bool, size: os.terminal_size | None, guest: bool = False
+    ) -> None:
+        """With no command, it runs the best shell. `size` asks for a terminal. A `guest`'s container outlives it."""
+        self.nonce = os.urandom(12).hex()
+        self._guest = guest
         self.command = tuple(command)
-        self.mark = _FIRST_BYTE + self._nonce.encode()
+        self.mark = _FIRST_BYTE + self.nonce.encode()
         self.size = size
         self.tty = size is not None
         self.stdin = stdin
         self.needs_eof = stdin and not self.tty
 
     def argv(self) -> tuple[str, ...]:
-        # The script spells the mark in octal, so `ps` cannot print it. It sets no variable, so it changes none.
-        say = f"printf '\\376{self._nonce}%0{DIGITS}d'"
+        # The script spells the mark in octal, so `ps` cannot print it. The command inherits no variable of ours.
+        say = f"printf '\\376{self.nonce}%0{DIGITS}d'"
         steps = [
             "exec 9>&2 2>/dev/null",  # Or sh would add its own "Killed" to the command's stderr.
             "trap : INT QUIT TERM",
@@ -40,13 +51,18 @@ class Wrapper:
             f"{say} $$",
             f'(exec "$@" 2>&9 9>&-{"" if self.stdin else " </dev/null"})',
             "set -- $?",
-            "trap - TERM",
+            "over=; trap over=1 TERM" if self._guest else "trap - TERM",
             f"{say} $1",
             *([] if self.tty else [f"{say} $1 >&9"]),
-            # Unread stdin can hang the runtime. Once stdin is closed, nothing but time or a signal can end the wait.
-            f"cat >/dev/null; exec sleep {_LINGER_SECONDS}" if self.needs_eof else "read -r _",
+            self._linger(),
         ]
         return ("sh", "-c", "; ".join(steps), "kubectl-secure", *self.command)
+
+    def _linger(self) -> str:
+        # Unread stdin can hang the runtime. Once stdin is closed, nothing but time or a signal can end the wait.
+        if self.needs_eof:
+            return _GUEST_AFTER_EOF if self._guest else f"cat >/dev/null; exec sleep {_LINGER_SECONDS}"
+        return _GUEST_UNTIL_LINE if self._guest else "read -r _"
 
 
 class MarkReader:

@@ -1,0 +1,172 @@
+"""`exec --image`: add an ephemeral container, which can never be removed, and see that it ends with the session."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from kubectl_secure.access.permissions import Permission, allowed, lacking, may_stream
+from kubectl_secure.cluster.client import Client, Object, api_path
+from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.cluster.status import ApiError, ReplyLost
+from kubectl_secure.cluster.stream import StreamEnded
+from kubectl_secure.console import console
+from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.policy import ephemeral, lifetime
+from kubectl_secure.policy.draft import Draft
+from kubectl_secure.policy.options import PodOptions
+from kubectl_secure.policy.pods import find_container
+from kubectl_secure.preflight.admission import Admission, admit, verdict
+from kubectl_secure.preflight.submission import submit
+from kubectl_secure.session import diagnosis
+from kubectl_secure.session.entry import enter_when_started, why_cut
+from kubectl_secure.session.exec_errands import errand
+from kubectl_secure.session.exec_target import Place
+from kubectl_secure.session.lifeline import Lifeline
+from kubectl_secure.session.monitor import Monitor
+from kubectl_secure.session.report import Report
+from kubectl_secure.session.signals import Interrupts
+from kubectl_secure.session.startup import Startup
+from kubectl_secure.session.watchdog import is_lost
+from kubectl_secure.session.wrapper import Wrapper
+
+_ADD = Permission("patch", "pods/ephemeralcontainers")
+_LATE_START_SECONDS = 5.0
+_IF_FILES_ARE_CLOSED = "cd /proc/1/root || { cat /proc/$$/status; echo @@; cat /proc/1/status; }"
+
+
+def require_permission(client: Client, target: Place) -> bool:
+    """Returns whether we may attach as well, which the lifeline needs."""
+    namespace, name = target.namespace, target.name
+    may_exec = Background(lambda: may_stream(client, "exec", namespace, name))
+    may_attach = Background(lambda: may_stream(client, "attach", namespace, name))
+    if allowed(client, _ADD, namespace, name) is False:
+        refusal = lacking(_ADD, namespace, "add an ephemeral container")
+        refusal.hints.insert(0, target.likeness_hint)
+        raise refusal
+    if not may_exec.result():
+        raise lacking(Permission("create", "pods/exec"), namespace, "enter the container")
+    return may_attach.result()
+
+
+def draft_for(client: Client, target: Place, options: PodOptions, timeout: float | None, *, probe: bool) -> Draft:
+    """Without `probe`, nothing more is asked of the cluster."""
+    identity = ephemeral.declared_identity(target.pod, target.container)
+    may_attach = True
+    if probe:
+        may_attach = require_permission(client, target)
+        if not diagnosis.is_running(target.pod, target.container):
+            raise target.not_running()  # It has no process namespace to share.
+        if None in identity and None in (options.uid, options.gid):
+            identity = ephemeral.read_identity(errand(client, target, "id") or "") or identity
+    draft = ephemeral.ephemeral_draft(target.pod, target.container, f"secure-{os.urandom(4).hex()}", options, identity)
+    draft = replace(draft, timeout=timeout)
+    lifetime.hold_by_lifeline(draft.main, sweep=True)
+    if not may_attach:
+        lifetime.use_deadline_instead(draft)
+    return draft
+
+
+def negotiate(client: Client, target: Place, draft: Draft, report: Report, *, repair: bool) -> Admission:
+    try:
+        admission = admit(client, draft, repair=repair)
+    except Failure as failure:
+        failure.hints.append(target.likeness_hint)
+        raise
+    report.record(admission)
+    return admission
+
+
+def run_beside(
+    client: Client, draft: Draft, wrapper: Wrapper, interrupts: Interrupts, report: Report, patience: float | None
+) -> int:
+    # The streams close only after the container has been told to end, so that no command sees a false EOF.
+    with contextlib.ExitStack() as leaving:
+        streams = leaving.enter_context(contextlib.ExitStack())
+        with interrupts.postponed():
+            startup = Startup(Monitor(client, _add(client, draft, report)), draft.container, patience)
+            leaving.callback(_end, client, draft, startup)
+            leaving.callback(interrupts.disarm)
+        console.note(f"added container {draft.container} to pod {draft.name}; it ends with this session")
+        return _session(client, draft, startup, wrapper, interrupts, streams.callback)
+
+
+def _session(
+    client: Client,
+    draft: Draft,
+    startup: Startup,
+    wrapper: Wrapper,
+    interrupts: Interrupts,
+    at_the_end: Callable[[Callable[[], None]], object],
+) -> int:
+    place = Place(draft.pod, draft.container)
+    try:
+        process = enter_when_started(client, startup, wrapper)
+    except diagnosis.CannotExecute as error:
+        raise Unavailable(
+            f"image {draft.main['image']} has no shell that this user can run ({error.message})",
+            "choose an image that has sh with --image",
+        ) from error
+    except diagnosis.CannotPull as error:
+        error.hints = ["check --image; an ephemeral container has only the pull secrets of its pod"]
+        raise
+    at_the_end(process.stream.close)
+    startup.monitor.stop()
+    files = Background(lambda: _note_closed_files(client, place))
+    if lifetime.has_lifeline(draft):
+        lifeline = Lifeline(client, *place.names)
+        at_the_end(lifeline.release)
+        lifeline.hold()
+    files.result()
+    try:
+        return process.relay(interrupts)
+    except StreamEnded as ending:
+        raise why_cut(ending, startup.monitor, draft.container) from ending
+
+
+def _add(client: Client, draft: Draft, report: Report) -> Object:
+    """The pod, with our container in it."""
+    try:
+        reply = submit(client, draft, dry_run=False)
+    except (ApiError, ReplyLost) as error:
+        if isinstance(error, ApiError) and error.code < 500:
+            raise verdict(error, draft) from error
+        for pause in (0.0, 0.5, 1.5):
+            time.sleep(pause)
+            with contextlib.suppress(Failure):
+                pod = client.get(api_path("pods", draft.namespace, draft.name))
+                if find_container(pod, draft.container):
+                    return pod
+        raise Unavailable(error.message, f"container {draft.container} may still appear; {_bound(draft)}") from error
+    report.warn(reply.warnings)
+    return reply.body
+
+
+def _note_closed_files(client: Client, place: Place) -> None:
+    if not console.quiet and ephemeral.has_own_processes(place.pod):
+        own, _, first = (errand(client, place, _IF_FILES_ARE_CLOSED) or "").partition("@@")
+        if (ours := ephemeral.read_identity(own)) and (theirs := ephemeral.read_identity(first)):
+            console.note(ephemeral.way_to_files(ours, theirs))
+
+
+def _end(client: Client, draft: Draft, startup: Startup) -> None:
+    """An interruption may have come before the start, and a container that starts late would be left running."""
+    monitor, place = startup.monitor, Place(draft.pod, draft.container)
+    try:
+        startup.wait(startup.has_started, until=startup.elapsed + _LATE_START_SECONDS)
+    except Failure:
+        if not startup.has_started():
+            return
+    finally:
+        console.progress("")
+    if monitor.gone or diagnosis.last_end(monitor.pod, draft.container):
+        return
+    if is_lost(client.transport) or errand(client, place, lifetime.END_CONTAINER) is None:
+        console.warn(f"container {draft.container} was not seen to end; {_bound(draft)}")
+
+
+def _bound(draft: Draft) -> str:
+    if lifetime.has_lifeline(draft):
+        return f"it stops by itself within {lifetime.LEASE_SECONDS // 60} minutes of starting or of losing us"
+    return "it runs until it is killed" if draft.timeout == 0 else "it stops by itself at its deadline"
