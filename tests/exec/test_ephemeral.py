@@ -59,6 +59,15 @@ def test_it_ends_on_every_way_out(debugger, relay, way):
     assert_untouched(debugger, zombies=False)
 
 
+@pytest.mark.parametrize("image", ["dash", "bash"])
+def test_every_sh_takes_its_children_with_it(debugger, image):
+    process = start(debugger).spawn("exec", "web", f"--image=lab.invalid/{image}:1", *WAIT)
+    assert process.stdout.readline() == b"up\n"
+    process.kill()
+    assert_all_ended(debugger, 1)
+    assert_untouched(debugger, zombies=False)
+
+
 def test_it_ends_without_the_right_to_attach_or_watch(make_space):
     space = start(make_space(rules=[ADD, rule("pods", "get"), rule("pods/exec", "get", "create")]))
     assert output(space.secure(*DEBUG, "--", "id", "-u")) == "1234\n"
