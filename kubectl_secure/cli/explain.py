@@ -35,8 +35,13 @@ def command(file: str | None, **params: Any) -> None:
       kubectl get events | kubectl secure explain -o json
     """
     global_flags(params)
-    violations = find_refusals(_read(file))
+    pasted = _read(file)
+    violations = find_refusals(pasted)
     if not violations:
+        if "runAsNonRoot and image" in pasted:
+            raise InputError("that is the kubelet's word, and no policy's", "set a numeric, non-zero runAsUser")
+        if reason := pasted.partition(" is forbidden: ")[2].partition("\n")[0]:
+            raise InputError(f"that is the API server's own word, and no policy's: {reason[:200]}")
         raise InputError("found no refusal in that text", "kubectl prints refusals on stderr, so pipe with 2>&1")
     if params["output"]:
         text = json.dumps({"violations": [_as_data(violation) for violation in violations]}, indent=2)

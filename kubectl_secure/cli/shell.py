@@ -67,9 +67,8 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
         if invocation.dry_run:
             invocation.show_server_dry_run(launcher, draft)
             return 0
-        stdin = params["stdin"] is not False and not stdio.stdin_is_null()
-        tty = stdin and (stdio.all_terminals() if params["tty"] is None else stdio.grant_terminal(params["tty"]))
-        wrapper = Wrapper(click_context.meta[TRAILING] or (), stdin=stdin, size=stdio.terminal_size() if tty else None)
+        stdin, size = stdio.work_out_input(params["stdin"], params["tty"])
+        wrapper = Wrapper(click_context.meta[TRAILING] or (), stdin=stdin, size=size)
         code = report.command_exit_code = run_shell(launcher, draft, wrapper)
         return code
 

@@ -3,8 +3,8 @@
 import re
 
 from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.pods import containers, dig
-from kubectl_secure.policy.reading import container_names, resource_fields
+from kubectl_secure.policy.pods import containers, dig, find_container
+from kubectl_secure.policy.reading import container_names, keys, resource_fields
 from kubectl_secure.policy.topics import CONTAINER, Topic
 from kubectl_secure.policy.violation import Violation
 
@@ -17,7 +17,9 @@ def others_at_fault(violation: Violation, draft: Draft) -> list[str]:
         if place := re.match(r"/spec/(\w*ontainers)/(\d+)", path):
             name = dig(draft.pod, "spec", place[1], int(place[2]), "name")
             named.append(name or f"{place[1]}[{place[2]}]")
-    return [] if ours & set(named) else [name for name in dict.fromkeys(named) if name != draft.name]
+    # Some rules give the pod's name where others give the container's.
+    named = [name for name in named if name != draft.name or find_container(draft.pod, name)]
+    return [] if ours & set(named) else list(dict.fromkeys(named))
 
 
 def was_asked(topic: Topic, draft: Draft, violation: Violation | None = None) -> bool:
@@ -31,6 +33,14 @@ def was_asked(topic: Topic, draft: Draft, violation: Violation | None = None) ->
     if topic.name == "resources" and violation:
         fields = tuple(f"{fields[0]}/{field.replace('.', '/')}" for field in resource_fields(violation))
     return any((value := _asked(draft, field)) is not None and value is not False for field in fields)
+
+
+def asked_entries(topic: Topic, draft: Draft, violation: Violation) -> list[str]:
+    """The user's own labels, annotations or variables that the violation names."""
+    if topic.name == "env":
+        words = set(re.findall(r"[\w.-]*\w", violation.message))
+        return [variable["name"] for variable in draft.asked_main.get("env") or [] if variable.get("name") in words]
+    return [key for key in keys(violation, topic.name) if key in (dig(draft.asked, "metadata", topic.name) or {})]
 
 
 def _asked(draft: Draft, pointer: str) -> object:

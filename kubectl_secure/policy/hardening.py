@@ -46,13 +46,15 @@ def harden_container(pod: Object, container: Object, default_uid: int | None, *,
         child(context, "capabilities").setdefault("drop", ["ALL"])
 
 
-def lost_seccomp(before: Object, after: Object, name: str) -> bool:
-    """Whether a container that had a seccomp profile has none in the pod that the server returned."""
+def lost_confinement(before: Object, after: Object, name: str) -> bool:
+    """Whether a user, group or seccomp profile that was left to the server is missing from the pod that it returned."""
 
-    def confined(pod: Object) -> bool:
+    def settings(pod: Object) -> list[object]:
+        container = find_container(pod, name) or {}
         # Up to 1.24, PodSecurityPolicy fills in the annotation and not the field.
         annotated = dig(pod, "metadata", "annotations", "seccomp.security.alpha.kubernetes.io/pod")
-        kind = dig(effective(pod, find_container(pod, name) or {}, "seccompProfile"), "type") or annotated
-        return str(kind).lower() not in ("none", "unconfined")
+        profile = str(dig(effective(pod, container, "seccompProfile"), "type") or annotated).lower()
+        ids = [effective(pod, container, field) for field in ("runAsUser", "runAsGroup")]
+        return [*ids, profile not in ("none", "unconfined")]
 
-    return confined(before) and not confined(after)
+    return any(had and not has for had, has in zip(settings(before), settings(after), strict=True))

@@ -130,7 +130,7 @@ def _scratch(draft: Draft, volume: Object | None) -> None:
 
 def _probe(field: str, draft: Draft, _: object) -> None:
     # It does nothing, and fails too seldom to kill a container that has no shell. Some rules want probes to differ.
-    probe = {"exec": {"command": ["sh", "-c", f": {field}"]}, "periodSeconds": 60, "failureThreshold": 10000}
+    probe = {"exec": {"command": ["sh", "-c", f": {field}"]}, "failureThreshold": 100000}
     if draft.purpose != "run":
         for container, asked in _editable(draft):
             if container in draft.pod["spec"]["containers"]:
@@ -164,6 +164,7 @@ _KNOBS: dict[str, Callable[[Draft, Any], None]] = {
     "gid": _group,
     "fsGroup": partial(_in_pod, "spec.securityContext.fsGroup"),
     "groups": partial(_in_pod, "spec.securityContext.supplementalGroups"),
+    "groupChange": partial(_in_pod, "spec.securityContext.fsGroupChangePolicy"),
     "drop": _drop,
     "seccomp": _seccomp,
     "seccompAnnotation": _seccomp_annotation,
@@ -189,6 +190,7 @@ _WORDS = {
     "gid": "run as group {}",
     "fsGroup": "set fsGroup {}",
     "groups": "join groups {}",
+    "groupChange": "set fsGroupChangePolicy {}",
     "drop": "drop {} by name",
     "seccomp": "use seccomp profile {}",
     "seccompAnnotation": "state the seccomp profile in an annotation too",

@@ -17,7 +17,7 @@ DEADLINE_SECONDS = 24 * 3600
 # dash has no `read -t`.
 LIFELINE = f"""\
 trap 'exit 0' TERM; trap '' USR1
-(left={FIRST_LEASE_SECONDS}; trap 'left={LEASE_SECONDS}' USR1
+(left={FIRST_LEASE_SECONDS}; trap 'left={LEASE_SECONDS}' USR1; trap exit TERM
 while [ $left -gt 0 ]; do sleep 10; [ $? = 127 ] && exit; left=$((left-10)); done; kill $$) &
 while read -r _; do kill -USR1 $!; done"""
 # An ephemeral container shares its target's processes, so its own do not end with its first. They are known by
@@ -25,7 +25,8 @@ while read -r _; do kill -USR1 $!; done"""
 _EACH_OF_OURS = (
     "for p in /proc/[0-9]*; do [ $p != /proc/$$ ] && [ $p/ns/mnt -ef /proc/$$/ns/mnt ] && kill -%s ${p#/proc/}; done"
 )
-_SWEEP = f"trap '{_EACH_OF_OURS % 'KILL'} 2>/dev/null; exit 0' EXIT\n"
+# It waits for its own children first, since the target's first process may never reap them.
+_SWEEP = f"trap 'exec 2>/dev/null; {_EACH_OF_OURS % 'TERM'}; wait; {_EACH_OF_OURS % 'KILL'}; exit 0' EXIT\n"
 END_CONTAINER = f"{_EACH_OF_OURS % 'TERM'} 2>/dev/null; exit 0"
 
 

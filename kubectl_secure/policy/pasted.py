@@ -16,7 +16,9 @@ _NEW_MESSAGE = re.compile(
     r"|\w{1,12} +(?:Warning|Normal) |[\w./-]{1,300} (?:created|configured|unchanged|serverside-applied)\b))",
     re.MULTILINE,
 )
-_NEW_REFUSAL = re.compile(r'(?=admission\s+webhook\s+"|(?<![\w.])[\w.]{1,40}\s"[^"\s]{0,300}"\sis\sforbidden:)')
+_NEW_REFUSAL = re.compile(
+    r'(?=admission\s+webhook\s+"|(?<![\w.])(?<!request:\s)[\w.]{1,40}\s"[^"\s]{0,300}"\sis\sforbidden:)'
+)
 _TERMINAL_WIDTHS = (80, 100, 120, 132)
 
 

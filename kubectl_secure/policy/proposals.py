@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from functools import partial
 
 from kubectl_secure.policy.blame import others_at_fault, was_asked
-from kubectl_secure.policy.reading import topics
+from kubectl_secure.policy.reading import is_spelled_out, topics
 from kubectl_secure.policy.repairs import confinement, conveniences, identity, lifecycle
-from kubectl_secure.policy.repairs.resources import repair_resources
+from kubectl_secure.policy.repairs.resources import USUAL, repair_resources
 from kubectl_secure.policy.repairs.situation import Guess, Move, Repair, Situation
 from kubectl_secure.policy.repairs.unexplained import repair_unexplained
 
 REPAIRS: dict[str, Repair] = {
     **{knob: partial(identity.repair_id, knob) for knob in identity.KNOBS},
     "nonroot": identity.repair_root,
+    "groupChange": confinement.repair_group_change,
     "drop": confinement.repair_drop,
     "seccomp": confinement.repair_seccomp,
     "apparmor": confinement.repair_apparmor,
@@ -51,7 +52,15 @@ def last_resorts(situation: Situation) -> Iterator[Move]:
     """For when the violation named no fault, or mending those that it named was not enough."""
     violation, draft = situation.violation, situation.draft
     about = topics(violation)
+    if violation.engine == "quota" and not about and not draft.main.get("resources"):
+        yield Guess(
+            {field: USUAL[field] for field in ("requests.cpu", "requests.memory")}
+        )  # It may count BestEffort pods.
     if violation.engine in _EXPLICIT_ENGINES or others_at_fault(violation, draft):
         return
-    if not (about and (violation.paths or any(t.name in USERS_TO_GIVE or was_asked(t, draft) for t in about))):
+    # A word such as "image" may be there in passing. A path, a field's name or a key is not.
+    named = [topic for topic in about if topic.name in USERS_TO_GIVE and is_spelled_out(violation, topic)]
+    if not (
+        about and (violation.paths or named or any(was_asked(t, draft) for t in about if t.name not in USERS_TO_GIVE))
+    ):
         yield from map(Guess, repair_unexplained(situation))

@@ -21,8 +21,9 @@ _NOISE = re.compile(
     r"https?://\S+|\b[Pp]od(?::? <|: |/| \")[\w.-]+|(?:(?<=image)|(?<=repo)|(?<=tag)|(?<=digest)) <[^<>]*>"
     r"|running image: \S+"
     r"|(?:[Rr]ule|[Pp]olicy) '?[\w.]+-[\w.-]+'?|failed at path \S*|Found (?:at|labels):[^.]*|\(policy [^()]*\)"
-    r"|(?<=[:e]) [\[{][^\n]*?[\]}](?=$|\.\s|\.$)|[Aa]llowed volume types|\bprovider [\w\"-]+:"
+    r"|[Aa]llowed volume types|\bprovider [\w\"-]+:"
 )
+_ALLOWED = re.compile(r"((?<!not )(?:[Aa]llowed|Forbidden) [\w ]{1,30}?(?::| are)) [\[{].*?[\]}](?:\.\s|\.?$)")
 _VAGUE = re.compile(r"(?:/spec|/metadata)?(?:/\w*ontainers(?:/\d+)?)?(?:/securityContext(?:/capabilities)?)?")
 _KEY = r"(?:[a-z0-9.-]{1,253}/)?[A-Za-z0-9][\w.-]{0,62}(?<![.-])"
 _NOT_KEYS = frozenset(
@@ -75,7 +76,7 @@ _NOT_KEYS = frozenset(
 
 
 def gist(violation: Violation) -> str:
-    text = violation.message[:MAX_READ]
+    text = _ALLOWED.sub(r"\1 ", violation.message[:MAX_READ])
     return _NOISE.sub(" ", _CONTAINERS.sub(" container ", text)) + " " + violation.evidence[:MAX_READ]
 
 
@@ -88,7 +89,10 @@ def topics(violation: Violation) -> tuple[Topic, ...]:
     if violation.engine == "quota":
         return tuple(dict.fromkeys(found)) or tuple(t for t in _in_text(violation.message) if t.name in _QUOTA_SCOPES)
     if not found or len(exact) < len(violation.paths):
-        found += _in_text(gist(violation))
+        text = gist(violation)
+        for key in keys(violation, "labels") + keys(violation, "annotations"):  # One may be called `env` or `image`.
+            text = re.sub(rf"[`'\"]{re.escape(key)}[`'\"]", " ", text)
+        found += _in_text(text)
     return tuple(dict.fromkeys(found))
 
 
@@ -126,6 +130,12 @@ def _topic_at(path: str) -> Topic | None:
     return None
 
 
+def is_spelled_out(violation: Violation, topic: Topic) -> bool:
+    if topic.name in ("labels", "annotations"):
+        return bool(keys(violation, topic.name))
+    return bool(topic.name_pattern.search(gist(violation)))
+
+
 def container_names(violation: Violation) -> list[str]:
     found = (" ".join(groups[1:]) for groups in _CONTAINERS.findall(violation.message[:MAX_READ]))
     return list(dict.fromkeys(name for listed in found for name in re.findall(_NAME, listed)))
@@ -139,6 +149,12 @@ def resource_fields(violation: Violation) -> list[str]:
     text = (gist(violation) + " " + " ".join(violation.paths)).lower().replace("ephemeral storage", RESOURCES[2])
     if explicit := re.findall(rf"(requests|limits)\W{{1,3}}({'|'.join(RESOURCES)})", text):
         return list(dict.fromkeys(f"{side}.{resource}" for side, resource in explicit))
+    # "CPU and memory requests and memory limits" is two phrases, and asks for no CPU limit.
+    words = " ".join(re.findall(rf"\b(?:{'|'.join(RESOURCES)}|request|limit)", text)) + " "
+    phrases = re.findall(rf"((?:(?:{'|'.join(RESOURCES)}) )+)((?:request |limit )+)", words)
+    if len(phrases) > 1 and "".join(map("".join, phrases)) == words:
+        pairs = (f"{side}s.{name}" for names, sides in phrases for side in sides.split() for name in names.split())
+        return list(dict.fromkeys(pairs))
     sides = [side for side in ("limits", "requests") if re.search(rf"\b{side[:-1]}(?:s|ed)?\b", text)]
     if "defaulted" in text:
         sides = ["requests"]
@@ -165,7 +181,7 @@ def keys(violation: Violation, kind: str) -> list[str]:
         rf"[\[{{]?((?:{quoted}(?:,? (?:and )?|,)?){{1,20}})",
         rf"((?:{quoted},? (?:and )?){{1,10}}){word}",
         rf"{word}(?: key)?: ?[\[{{]?({_KEY}(?:, ?{_KEY}){{0,10}})",
-        rf"{word} ({_KEY})",
+        rf"(?i:{kind[:-1]}) ({_KEY})|{word} ((?=[\w-]+[./]\w){_KEY})",
         rf"(?<![\w./=-])({_KEY}) {word}",
     ):
         listed = " ".join(group for match in re.finditer(pattern, text) for group in match.groups() if group)

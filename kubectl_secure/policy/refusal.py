@@ -20,10 +20,11 @@ from kubectl_secure.policy.engines import (
 from kubectl_secure.policy.engines.wire import flat
 from kubectl_secure.policy.violation import Violation
 
-# The first to recognise the text wins. Those that relay an author's words come before those whose words they may quote.
+# The first to recognise the text wins. Those that relay an author's words come before those whose words they may
+# quote. Pod Security is also shipped as a webhook.
 _PARSERS = (
-    *(webhook.parse_outage, vap.parse, kubewarden.parse, warden.parse, kyverno.parse, gatekeeper.parse, webhook.parse),
-    *(psa.parse, psp.parse, scc.parse, quota.parse, limitrange.parse, rbac.parse),
+    *(webhook.parse_outage, vap.parse, kubewarden.parse, warden.parse, kyverno.parse, gatekeeper.parse),
+    *(psa.parse, psp.parse, scc.parse, webhook.parse, quota.parse, limitrange.parse, rbac.parse),
 )
 
 

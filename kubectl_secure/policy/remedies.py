@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kubectl_secure.errors import Refused
-from kubectl_secure.policy.blame import others_at_fault, was_asked
+from kubectl_secure.policy.blame import asked_entries, others_at_fault, was_asked
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.policy.engines.rbac import DENIAL
 from kubectl_secure.policy.engines.webhook import NO_DRY_RUN
@@ -14,8 +14,10 @@ from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.volumes import has_lasting_mounts
 
 _UNSAID = "the rule does not say which field is at fault; ask the cluster's administrators what it wants"
+_BY_HAND = "no change that we may make meets this rule; kubectl secure run --overrides can set any field"
 _LASTING = {
     "probes": "a lasting pod needs a real probe; pass one with --overrides",
+    "deadline": "a lasting pod gets a deadline only if you pass activeDeadlineSeconds with --overrides",
     "owner": "a lasting pod needs a controller here: kubectl create deployment; with --rm, run uses a Job",
 }
 
@@ -85,12 +87,17 @@ def _hints(violation: Violation, draft: Draft, peers: Mapping[str, int], repair:
 
 def _hint(topic: Topic, violation: Violation, draft: Draft, peers: Mapping[str, int]) -> str:
     flag = _flag(topic, violation)
+    if topic.name in ("labels", "annotations", "env") and (given := asked_entries(topic, draft, violation)):
+        return f"you asked for {', '.join(given)}, so it was left alone; change or drop {flag}"
     if topic.name in USERS_TO_GIVE and flag:
         return f"{'choose another with' if topic.name in ('image', 'namespace') else 'pass'} {flag}"
     if was_asked(topic, draft, violation):
-        change = f"; change or drop {flag}" if flag else ""
+        if topic.name == "resources":
+            given = str(draft.asked_main.get("resources"))
+            flag = " and ".join(f"--{name}" for name in ("cpu", "memory") if name in given and name in flag)
+        change = f"; change or drop {flag.partition(' or ')[0]}" if flag else ""
         return f"you asked for this value, by flag, config or --like, so it was left alone{change}"
-    if topic.name in ("uid", "gid") and peers.get("uid") and has_lasting_mounts(draft.pod):
+    if topic.family == "identity" and peers.get("uid") and has_lasting_mounts(draft.pod):
         return _borrowing(peers)
     if draft.purpose == "debug" and not topic.fields[0].startswith("/spec/containers/0/securityContext"):
         return "an ephemeral container cannot change that; try kubectl secure shell --like"
@@ -100,7 +107,7 @@ def _hint(topic: Topic, violation: Violation, draft: Draft, peers: Mapping[str, 
         return "a repair never weakens seccomp; choose for yourself with --seccomp localhost/PROFILE or --seccomp none"
     if violation.engine == "quota":
         return f"ask for what the quota has left with {flag}, or free some: kubectl describe quota {violation.policy}"
-    return f"no value that we may choose passes; pass {flag}" if flag else "no change that we may make meets this rule"
+    return f"no value that we may choose passes; pass {flag}" if flag else _BY_HAND
 
 
 def _borrowing(peers: Mapping[str, int]) -> str:

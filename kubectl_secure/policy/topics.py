@@ -45,7 +45,7 @@ TOPICS = (
         (f"{_OWN}/runAsUser",),
         r"uids?\b|user[ -]?ids?\b|(?:as|disallowed|allowed|invalid) user\b|run.as.user",
         "set runAsUser to an allowed, non-zero user",
-        "--uid N",
+        "--uid N or --uid image",
         "identity",
     ),
     Topic(
@@ -73,6 +73,7 @@ TOPICS = (
         family="identity",
         named_by="supplementalGroup",
     ),
+    Topic("groupChange", (f"{_SHARED}/fsGroupChangePolicy",), "", "set fsGroupChangePolicy: OnRootMismatch"),
     Topic(
         "escalation",
         (f"{_OWN}/allowPrivilegeEscalation",),
@@ -183,7 +184,7 @@ TOPICS = (
     Topic(
         "hostPath",
         ("/spec/volumes/*/hostPath",),
-        r"host[ -](?:path|mount|director|file ?system)",
+        r"host[ -](?:path|mount|director|file ?system)|(?:docker|containerd|cri-o|cri|runtime|unix)[ .]sock",
         "use a claim instead of the hostPath volume",
         "--mount pvc:NAME",
         "volumes",

@@ -8,7 +8,7 @@ from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.hardening import lost_seccomp
+from kubectl_secure.policy.hardening import lost_confinement
 from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.volumes import refuse_unchosen_regrouping, writable_storage
 from kubectl_secure.preflight.submission import submit
@@ -80,7 +80,7 @@ def _negotiate(client: Client, base: Draft, repair: bool) -> Admission:
         if not isinstance(answer, Reply):
             console.debug("refused by " + "; ".join(f"{each.rule}: {each.message}" for each in answer))
             return [evidence.enrich(violation) for violation in answer]
-        if lost_seccomp(base.pod, answer.body, base.container):
+        if lost_confinement(base.pod, answer.body, base.container):
             return None
         passed.append(answer)
         return []

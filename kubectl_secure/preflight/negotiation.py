@@ -1,6 +1,7 @@
 """Read a refusal, change the pod, and ask again: a bounded search in which the API server is the only judge."""
 
 import collections
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,7 @@ from kubectl_secure.policy.violation import Violation
 
 MAX_TRIES = 40
 MAX_TRIMS = 24
+MAX_RETURNS = 3
 
 # Gives no violations for a pod that passes, and None for one of our making that is no good for another reason.
 Judge = Callable[[Draft], list[Violation] | None]
@@ -50,6 +52,13 @@ def _complaint(violation: Violation) -> tuple[str, str, str]:
     return violation.engine, violation.policy, re.sub(r"(?<![\[/])\d[\w.]*", "", violation.message)
 
 
+def _goes_round(trail: list[tuple[Plan, list[Violation]]]) -> bool:
+    """A complaint that keeps coming back after it was met: two rules want opposite things."""
+    steps = [set(map(_complaint, violations)) for _, violations in trail]
+    returns = collections.Counter(key for before, now in itertools.pairwise(steps) for key in now - before)
+    return max(returns.values(), default=0) > MAX_RETURNS
+
+
 def _fingerprint(draft: Draft) -> str:
     return json.dumps([draft.pod, draft.via_job], sort_keys=True)
 
@@ -60,19 +69,22 @@ class Negotiation:
         self._seen: set[str] = set()
         self._useless: set[tuple[object, str]] = set()
         self._dead_ends: list[Violation] = []
+        self._against_job: list[Violation] = []
 
     def run(self, violations: list[Violation]) -> Agreement:
         """From the refusal of the base draft. A dead end steps back, since an earlier repair may have caused it."""
         trail: list[tuple[Plan, list[Violation]]] = [({}, violations)]
         self._seen.add(_fingerprint(self._base))
         tries = 0
-        while trail and tries < MAX_TRIES:
+        while trail and tries < MAX_TRIES and not _goes_round(trail):
             plan, violations = trail[-1]
             proposed, moves = self._advance(plan, violations)
             if not moves:
                 if self._only_the_user_can_help(plan, violations):
                     raise NoAgreement(violations)
                 self._dead_ends += trail.pop()[1]
+                if "job" in plan:
+                    self._against_job += violations
                 continue
             draft, outcome = self._draft(proposed), None
             if _fingerprint(draft) not in self._seen:
@@ -121,7 +133,7 @@ class Negotiation:
         return None
 
     def _only_the_user_can_help(self, plan: Plan, violations: list[Violation]) -> bool:
-        touched = {topic.name for setting in plan.values() for topic in topics(setting.cause)}
+        touched = {topic.name for setting in plan.values() if not setting.guessed for topic in topics(setting.cause)}
         return any(
             topic.name not in touched and (topic.name in USERS_TO_GIVE or was_asked(topic, self._base, violation))
             for violation in violations
@@ -136,7 +148,11 @@ class Negotiation:
         distinct = {_complaint(violation): violation for violation in [*unfinished[::-1], *self._dead_ends]}
         worst = [violation for key, violation in distinct.items() if counts[key] == max(counts.values())]
         shared = {topic for violation in worst for topic in topics(violation)}
-        return [violation for violation in distinct.values() if violation in worst or shared & set(topics(violation))]
+        related = [violation for violation in distinct.values() if shared & set(topics(violation))]
+        one_each: dict[str, Violation] = {}
+        for violation in [*worst, *related, *self._against_job[:1]]:
+            one_each.setdefault(violation.rule, violation)
+        return worst + [violation for violation in one_each.values() if violation not in worst]
 
     def _trim(self, plan: Plan) -> Plan:
         """Take back each guess that the pod passes without. A lasting pod keeps nothing at all that it can spare."""

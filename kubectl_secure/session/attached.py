@@ -15,6 +15,7 @@ from kubectl_secure.session.launcher import Launcher
 from kubectl_secure.session.logs import LogCopier, not_yet_seen
 from kubectl_secure.session.relay import QUIET_SECONDS, StdinFeeder, connected_input, copy_output
 from kubectl_secure.session.startup import Startup
+from kubectl_secure.session.watchdog import lost_a_connection_just_now
 
 _END_SECONDS = 10.0
 _ATTACH_SECONDS = 0.2
@@ -59,8 +60,7 @@ class AttachedRun:
             while True:
                 stream.read(QUIET_SECONDS)
         except StreamEnded as ending:
-            # kubectl exits with 0 when its connection is cut, so there the fate of our own is the only evidence.
-            if ending.cut or (ending.relayed and self._lost_a_connection_just_now()):
+            if ending.cut or (ending.relayed and lost_a_connection_just_now(self._client.transport)):
                 self._stdin_failure = Unavailable(
                     "the stream of stdin was cut, so the command may have read only a part"
                 )
@@ -72,10 +72,6 @@ class AttachedRun:
         # A command that ends without reading its input leaves nothing to attach to, and that is no fault.
         if not self._ends_soon():
             self._interrupts.abort(Unavailable(f"cannot send stdin to the container: {why}"))
-
-    def _lost_a_connection_just_now(self) -> bool:
-        time.sleep(0.1)
-        return time.monotonic() - self._client.transport.lost_at < 1
 
     def _on_terminal(self) -> bool:
         """False when the container ended before we could attach. Nothing has been printed then."""

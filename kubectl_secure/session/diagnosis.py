@@ -62,6 +62,15 @@ def has_completed(pod: Object) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
+def no_shell(container: Object, error: CannotExecute) -> Unavailable:
+    own_path = any(variable["name"] == "PATH" for variable in container.get("env", []))
+    return Unavailable(
+        f"image {container['image']} has no shell that this user can run ({error.message})",
+        *(["the PATH that you set must hold the folder of sh"] if own_path else []),
+        "choose an image that has sh with --image",
+    )
+
+
 def fatal_fault(pod: Object, events: Iterable[Object], name: str) -> Failure | None:
     """Events come up to a second before the status that says the same, and some faults appear only there."""
     image = dig(find_container(pod, name), "image")

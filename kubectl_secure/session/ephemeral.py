@@ -104,10 +104,7 @@ def _session(
     try:
         process = enter_when_started(client, startup, wrapper)
     except diagnosis.CannotExecute as error:
-        raise Unavailable(
-            f"image {draft.main['image']} has no shell that this user can run ({error.message})",
-            "choose an image that has sh with --image",
-        ) from error
+        raise diagnosis.no_shell(draft.main, error) from error
     except diagnosis.CannotPull as error:
         error.hints = ["check --image; an ephemeral container has only the pull secrets of its pod"]
         raise

@@ -8,7 +8,6 @@ from kubectl_secure.access.permissions import Permission, lacking, may_stream
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.stream import StreamEnded
 from kubectl_secure.console import console
-from kubectl_secure.errors import Unavailable
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.session import diagnosis
@@ -38,13 +37,9 @@ def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
         try:
             return launcher.launch(draft, lambda draft, startup: _session(launcher, draft, startup, wrapper, streams))
         except diagnosis.CannotExecute as error:
-            own_path = any(variable["name"] == "PATH" for variable in draft.main.get("env", []))
-            raise Unavailable(
-                f"image {draft.main['image']} has no shell that this user can run ({error.message})",
-                "choose an image that has sh with --image, or start this one's own program with kubectl secure run",
-                *(["the PATH that you set must hold the folder of sh"] if own_path else []),
-                *error.hints,
-            ) from error
+            failure = diagnosis.no_shell(draft.main, error)
+            failure.hints += ["or start this image's own program with kubectl secure run", *error.hints]
+            raise failure from error
 
 
 def _session(

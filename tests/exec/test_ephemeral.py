@@ -46,7 +46,7 @@ def test_it_runs_as_the_target_with_exact_streams_and_ends(request, fixture):
     done = space.secure(*DEBUG, "-iq", "--env=A=$(B)", "--", "sh", "-c", script, input=data)
     assert (done.returncode, done.stderr, done.stdout == b"only uid 1234 reads this\n" + data) == (9, b"$(B)\n", True)
     assert_all_ended(space, 1)
-    assert_untouched(space, zombies=False)
+    assert_untouched(space, zombies=False)  # The command orphans its own `sleep`.
 
 
 @pytest.mark.parametrize("way", [signal.SIGTERM, signal.SIGKILL, "cut"])

@@ -247,3 +247,22 @@ def test_many_policies_at_once(site):
     assert 20000 <= int(outcome.stdout) <= 29999
     assert names <= {repair["policy"] for repair in outcome.repairs}
     assert site.space.pods() == []
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"), [("at most 2 days", 172800), ("no more than 4 Hours", 14400), ("(rule 7) 15 minutes", 900)]
+)
+def test_a_deadline_is_read_with_its_unit(site, words, seconds):
+    site.vap(f"object.spec.?activeDeadlineSeconds.orValue(999999) <= {seconds}", f"activeDeadlineSeconds: {words}")
+    assert site.admitted(*SHELL).pod["spec"]["activeDeadlineSeconds"] == seconds
+
+
+def test_a_group_is_not_left_to_a_server_that_would_make_it_root(site):
+    site.vap("!has(object.spec.securityContext.runAsGroup)", "runAsGroup is outside the approved range")
+    assert "--gid" in site.refused(*SHELL).hints
+
+
+def test_a_word_in_passing_does_not_stop_the_guessing(site):
+    read_only = each("c.securityContext.?readOnlyRootFilesystem.orValue(false)")
+    site.vap(read_only, "The container image must not be modifiable at runtime")
+    assert effective(site.admitted(*SHELL).pod, "readOnlyRootFilesystem")

@@ -10,6 +10,7 @@ from kubernetes.utils import parse_quantity as reference_quantity
 
 from kubectl_secure.errors import UsageError
 from kubectl_secure.policy.draft import make_draft
+from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.overrides import apply_overrides, parse_overrides
 from kubectl_secure.policy.pods import containers, literal
 from kubectl_secure.policy.quantity import parse_quantity
@@ -70,5 +71,7 @@ def test_any_value_in_overrides_gives_a_hardened_pod_or_a_usage_error(kind):
                 asked = apply_overrides(bare_pod("web", None, "web"), patch, kind)
             except UsageError:
                 continue
-            pod = make_draft(asked, next(containers(asked))["name"], "run", "ours").pod
+            pod = make_draft(
+                asked, next(containers(asked))["name"], "run", PodOptions(), try_image=False, timeout=None
+            ).pod
             assert all(c["securityContext"]["runAsNonRoot"] is not None for c in containers(pod)), json.dumps(patch)

@@ -158,6 +158,8 @@ def test_the_key_of_a_missing_label_is_filled_in(message, key):
         ("spec.containers[0].runAsUser: Invalid value: 65532: must be in the ranges: [{5 9}]", "uid", 5),
         ("failed expression: object.spec.?securityContext.?runAsUser.orValue(1) == 4242", "uid", 4242),
         ("Any supplementalGroup ID must be within 100-200 or 500-600.", "groups", 100),
+        ("UID must be between 200,000 and 265,535", "uid", 200000),
+        ("runAsUser, runAsGroup and fsGroup must be 1500, 2000 and 3000 respectively", "fsGroup", 3000),
     ],
 )
 def test_a_stated_id_is_tried_first(message, knob, first):
@@ -222,3 +224,13 @@ def test_work_grows_linearly(head, unit):
             read_fully(head + unit * repeats)
         counts.append(calls[0])
     assert counts[2] < 5 * counts[1]
+
+
+def test_a_key_is_not_taken_for_a_field():
+    violation = Violation("gatekeeper", "c", 'you must provide labels: {"owner", "env"}')
+    assert reading.fields(violation) == ["/metadata/labels/owner", "/metadata/labels/env"]
+
+
+def test_each_phrase_names_its_own_sizes():
+    violation = Violation("vap", "p", "CPU and memory resource requests and memory limits are required.")
+    assert reading.resource_fields(violation) == ["requests.cpu", "requests.memory", "limits.memory"]

@@ -45,6 +45,8 @@ def field_errors(text: str) -> list[tuple[str, str, str]]:
         path = pointer(match[2]) if match[2] else ""
         if path.startswith("/capabilities"):  # It belongs to the container of the item before it.
             path = f"{container}/securityContext{path}"
+        if path.endswith("/securityContext") and re.search(r"\bgroup\b", words):  # PodSecurityPolicy stops short here.
+            path += "/runAsGroup"
         if named := re.match(r"/spec/\w*ontainers/\d+", path):
             container = named[0]
         items.append((match[1] or "", path, words))

@@ -50,8 +50,13 @@ def repair_read_only_root(_: Situation) -> Iterator[Move]:
 
 def repair_pull_policy(situation: Situation) -> Iterator[Move]:
     """The last one named is tried first, as in "not Always but IfNotPresent". One that is already set is skipped."""
-    named = re.findall(r"Always|IfNotPresent|Never", _text(situation))
-    return (Move(pullPolicy=policy) for policy in dict.fromkeys([*reversed(named), "Always", "IfNotPresent"]))
+    named = re.findall(r"Always|IfNotPresent", _text(situation))
+    never = ["Never"] if "Never" in _text(situation) else []  # It fails on a node that lacks the image.
+    return (Move(pullPolicy=policy) for policy in dict.fromkeys([*named[::-1], "Always", "IfNotPresent", *never]))
+
+
+def repair_group_change(_: Situation) -> Iterator[Move]:
+    yield Move(groupChange="OnRootMismatch")
 
 
 def repair_service_links(_: Situation) -> Iterator[Move]:

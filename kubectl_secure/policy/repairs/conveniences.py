@@ -8,7 +8,7 @@ from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.repairs.situation import Move, Situation
 
 _BAN = re.compile(
-    r"\b(?:only|not (?:be )?(?:allow|permit|set|use|carry|have)|forbid|bann|disallow|prohibit|reserved"
+    r"\b(?:only|not (?:be )?(?:accept|allow|permit|set|use|carry|have)|forbid|bann|disallow|prohibit|reserved"
     r"|unknown|unexpected|kubectl-secure|no \w+ (?:are|is|may))|!has\(|\.size\(\)|\.all\(|!\(?['\"]|!\S+\.exists\(",
     re.IGNORECASE,
 )

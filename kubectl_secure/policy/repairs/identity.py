@@ -25,18 +25,22 @@ _NOT_A_WISH = re.compile(
     r"|disallowed (?:user|group) \d+|\d+ is not an allowed"
 )
 _NUMBER = re.compile(r"(?<![\w.])(?<![A-Za-z]-)(?<![\s(:]-)\d{1,10}(?![\w]|\.\d)")
+_THOUSANDS = re.compile(r"(?<![\d,\[])\d{1,3}(?:,\d{3}){1,3}(?![\d,\]])")
 _ABOVE = re.compile(r"(?:>|greater than|higher than|larger than|above|over)\W{0,3}$")
 _BELOW = re.compile(r"(?:<|less than|lower than|smaller than|below|under)\W{0,3}$")
 _LEAVE_OUT = re.compile(r"\b(?:not (?:be )?(?:set|specif|defin)|unset|omit|left to|assigned by)|!has\(", re.IGNORECASE)
 # What people choose when a rule wants "some ordinary user" or "a high one", and does not say which.
-_USUAL = (NONROOT_ID, 1000, 10001, 100000)
+_USUAL = (NONROOT_ID, 1000, 10001, 100000, 100)
 
 
 def stated_ids(violation: Violation, knob: str) -> list[int]:
     """The numbers said of this ID, with a range's lowest first. The policy's own pattern is the better witness."""
     found: list[int] = []
     for text in (violation.evidence, violation.message[:MAX_READ]):
-        clause = _NOT_A_WISH.sub(" ", _clause(text, knob))
+        clause = _NOT_A_WISH.sub(" ", _clause(_THOUSANDS.sub(lambda match: match[0].replace(",", ""), text), knob))
+        named = list(dict.fromkeys(name for mention in _MENTION.finditer(text) for name in KNOBS if mention[name]))
+        if "respectively" in text and knob in named:
+            found += map(int, _NUMBER.findall(clause)[named.index(knob) :][:1])
         if lowest := re.findall(r'"?min"?\W{1,3}(\d{1,10})', clause, re.IGNORECASE):
             found += [max(1, int(number)) for number in lowest]
         for match in _NUMBER.finditer(clause):

@@ -1,20 +1,23 @@
 """How the pod is launched, watched and ended: probes, deadlines, and a Job where bare pods are banned."""
 
+import math
 import re
 from collections.abc import Iterator
 
-from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.reading import gist, probe_fields
 from kubectl_secure.policy.repairs.situation import Guess, Move, Situation
 
 _HOUR = 3600
+_SHORTEST_LIFE = 60
+_UNITS = {"d": 24 * _HOUR, "h": _HOUR, "m": 60, "": 1}
+_DURATION = re.compile(r"(?<![\w.-])(\d{1,7}) ?(?:(d|h|m)(?:ays?|ours?|rs?|in(?:ute)?s?)?\b)?", re.IGNORECASE)
 
 
 def _seconds(situation: Situation) -> list[int]:
-    """Each number that the text gives, and the one below it, in case the bound is strict."""
-    found = re.findall(r"(?<![\w.-])(\d{1,7}) ?(h|m)?", gist(situation.violation))[:3]
-    numbers = [int(number) * {"h": _HOUR, "m": 60, "": 1}[unit] for number, unit in found]
-    return [value for number in numbers if number > 1 for value in (number, number - 1)]
+    """The durations that the text gives, longest first, each with the one below it in case the bound is strict."""
+    found = _DURATION.findall(gist(situation.violation))[:3]
+    numbers = sorted((int(number) * _UNITS[unit.lower()] for number, unit in found), reverse=True)
+    return [value for number in numbers for value in (number, number - 1) if value >= 0]
 
 
 def repair_probes(situation: Situation) -> Iterator[Move]:
@@ -26,11 +29,13 @@ def repair_probes(situation: Situation) -> Iterator[Move]:
 
 def repair_deadline(situation: Situation) -> Iterator[Move]:
     """A lasting pod must not be given an end that nobody asked for."""
-    if situation.draft.purpose != "run":
-        if dig(situation.draft.pod, "spec", "activeDeadlineSeconds") is None and not _seconds(situation):
-            yield Move(deadline=8 * _HOUR)
-        yield from (Move(deadline=seconds) for seconds in [*_seconds(situation), _HOUR])
-        if situation.draft.purpose == "shell":  # Its container also ends by itself.
+    draft = situation.draft
+    if draft.purpose != "run":
+        # Any tiny value passes a ceiling, and none may cut short the --timeout that the user gave.
+        least = _SHORTEST_LIFE if draft.timeout is None else draft.timeout or math.inf
+        usual = [8 * _HOUR, _HOUR, 600] if draft.timeout is None else [math.ceil(draft.timeout)]
+        yield from (Move(deadline=seconds) for seconds in [*_seconds(situation), *usual] if seconds >= least)
+        if draft.purpose == "shell":  # Its container also ends by itself.
             yield Guess(deadline=None)
 
 

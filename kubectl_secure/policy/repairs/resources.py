@@ -40,7 +40,9 @@ _BANNED = re.compile(
     re.IGNORECASE,
 )
 _EQUAL = re.compile(r"\bequal|\bsame\b|\bmatch|guaranteed|==", re.IGNORECASE)
-_RATIO = re.compile(r"ratio\D{0,40}(\d{1,6}(?:\.\d{1,6})?)|(\d{1,6}(?:\.\d{1,6})?) ?(?:x|times)\b", re.IGNORECASE)
+_RATIO = re.compile(
+    r"ratio\D{0,40}(\d{1,6}(?:\.\d{1,6})?(?-i:m\b)?)|(\d{1,6}(?:\.\d{1,6})?) ?(?:x|times)\b", re.IGNORECASE
+)
 
 
 def amount(draft: Draft, field: str) -> Decimal | None:
@@ -60,7 +62,7 @@ def repair_resources(situation: Situation) -> Iterator[Move]:
     missing = [field for field in fields if amount(draft, field) is None]
     if ratio := _RATIO.search(text):
         for lower_the_limit in (False, True):
-            factor = max(Decimal(ratio[1] or ratio[2]), Decimal(1))
+            factor = max(parse_quantity(ratio[1] or ratio[2]) or Decimal(), Decimal(1))
             yield _merged(_in_ratio(draft, resource, factor, lower_the_limit) for resource in resources)
     elif not missing and _BANNED.search(text):
         yield Move(dict.fromkeys(fields))
