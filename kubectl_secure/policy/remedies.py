@@ -93,8 +93,8 @@ def _hint(topic: Topic, violation: Violation, draft: Draft, peers: Mapping[str, 
         return f"{'choose another with' if topic.name in ('image', 'namespace') else 'pass'} {flag}"
     if was_asked(topic, draft, violation):
         if topic.name == "resources":
-            given = str(draft.asked_main.get("resources"))
-            flag = " and ".join(f"--{name}" for name in ("cpu", "memory") if name in given and name in flag)
+            sizes = str(draft.asked_main.get("resources"))
+            flag = " and ".join(f"--{name}" for name in ("cpu", "memory") if name in sizes and name in flag)
         change = f"; change or drop {flag.partition(' or ')[0]}" if flag else ""
         return f"you asked for this value, by flag, config or --like, so it was left alone{change}"
     if topic.family == "identity" and peers.get("uid") and has_lasting_mounts(draft.pod):

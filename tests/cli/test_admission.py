@@ -65,7 +65,7 @@ def test_a_warning_is_shown_once_even_when_quiet(make_space):
 def test_a_refusal_is_77_with_the_servers_reason(space, line, reason):
     done = space.secure(*line)
     assert (done.returncode, done.stdout) == (77, b"")
-    assert reason in done.stderr.partition(b"violates PodSecurity")[2]
+    assert reason in done.stderr.partition(b"refused by Pod Security restricted")[2]
     assert space.kubectl("get", "pods,services", "-oname").stdout == ""
 
 
