@@ -1,0 +1,209 @@
+"""Requests to an issuer that is not the cluster. They carry secrets, so where they go and what is told is strict."""
+
+import http.client
+import os
+import re
+import ssl
+import threading
+import time
+import warnings
+from base64 import b64decode
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent import futures
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import HTTPError, InsecureRequestWarning
+
+from kubectl_secure import __version__
+from kubectl_secure.cluster.kubeconfig import Entry
+from kubectl_secure.cluster.proxies import choose_proxy
+from kubectl_secure.console import console
+from kubectl_secure.errors import Unavailable, UsageError
+
+REQUEST_SECONDS = 30.0
+MAX_BODY_BYTES = 2**21
+_CONNECT_SECONDS = 10.0
+_REDIRECTS = 5
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_HARMLESS_HEADERS = {"accept", "user-agent"}
+
+
+class Web:
+    """Proxy variables are read as kubectl reads them, so only `proxy_url` applies to a server on loopback."""
+
+    def __init__(
+        self,
+        ca_files: Sequence[str] = (),
+        ca_data: Sequence[str] = (),
+        insecure: bool = False,
+        proxy_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        # No requests.Session: it reads ~/.netrc, and reads a redirect's body without limit even when it stays put.
+        self._adapter = _Adapter(_context(ca_files, ca_data, insecure))
+        self._proxy_url = proxy_url
+        self._headers = {"User-Agent": f"kubectl-secure/{__version__}", "Accept": "application/json", **(headers or {})}
+
+    def request(self, method: str, url: str, **options: Any) -> requests.Response:
+        """The answer, read in full, whatever its status. `timeout` bounds the whole exchange, in seconds."""
+        seconds = options.pop("timeout", None) or REQUEST_SECONDS
+        follow = options.pop("allow_redirects", True)
+        headers = self._headers | dict(options.pop("headers", None) or {})
+        server = origin(url)
+        outcome: futures.Future[requests.Response] = futures.Future()
+
+        def exchange() -> None:
+            try:
+                request = requests.Request(method, url, headers=headers, **options).prepare()
+                outcome.set_result(self._exchange(request, time.monotonic() + seconds, follow))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # A socket's timeout bounds neither a DNS look-up nor a server that sends a byte at a time.
+        threading.Thread(target=exchange, daemon=True).start()
+        try:
+            return outcome.result(seconds)
+        except futures.TimeoutError:
+            raise Unavailable(f"{server} gave no answer in {seconds:g} s") from None
+        except (OSError, ValueError, HTTPError, http.client.HTTPException) as error:
+            # Neither chained nor quoted: these errors repeat the URL's query and the values of headers.
+            raise _explained(server, error) from None
+
+    def _exchange(self, request: requests.PreparedRequest, deadline: float, follow: bool) -> requests.Response:
+        for _ in range(_REDIRECTS + 1):
+            response = self._send(request, deadline)
+            # The other redirects turn a POST into a GET, which asks another question.
+            repeatable = request.method in ("GET", "HEAD") or response.status_code in (307, 308)
+            if not (follow and response.is_redirect and repeatable):
+                return response
+            destination = urljoin(response.url, response.headers["Location"])
+            here, there = origin(response.url), origin(destination)
+            if there != here and (_may_hold_secret(request) or not there.startswith("https:")):
+                raise Unavailable(
+                    f"{here} redirects to {there}, and the request is not sent on to another server",
+                    "if you trust that server, use its address",
+                )
+            request = request.copy()
+            request.prepare_url(destination, None)
+        raise Unavailable(f"{here} redirects more than {_REDIRECTS} times")
+
+    def _send(self, request: requests.PreparedRequest, deadline: float) -> requests.Response:
+        url = str(request.url)
+        left = max(deadline - time.monotonic(), 0.01)
+        timeout = min(_CONNECT_SECONDS, left), left
+        with self._adapter.send(request, stream=True, timeout=timeout, proxies=self._proxies(url)) as response:
+            console.debug(f"{request.method} {origin(url)}{urlsplit(url).path} {response.status_code}")
+            body = bytearray()
+            for chunk in response.iter_content(2**14):
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise Unavailable(f"{origin(url)} sent an answer of more than {MAX_BODY_BYTES >> 20} MiB")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            response._content = bytes(body)
+        return response
+
+    def _proxies(self, url: str) -> dict[str, str]:
+        parts, address = urlsplit(url), self._proxy_url
+        secure = parts.scheme == "https"
+        port = parts.port or (443 if secure else 80)
+        if not address and (proxy := choose_proxy(Entry("cluster"), secure, parts.hostname or "", port)):
+            address = os.environ[proxy.setting.removeprefix("$")]
+        if not address:
+            return {}
+        # Go leaves the name for a SOCKS proxy to resolve, which requests does only for socks5h.
+        return {"all": re.sub("^socks5:", "socks5h:", address) if "://" in address else f"http://{address}"}
+
+
+def origin(url: str) -> str:
+    """The scheme, host and port: the part of a URL that is safe to show."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if (default := {"http": 80, "https": 443}.get(parts.scheme)) and (host := parts.hostname):
+            port = "" if parts.port in (None, default) else f":{parts.port}"
+            return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+    raise Unavailable("a server's address is not a valid http:// or https:// URL")
+
+
+def _may_hold_secret(request: requests.PreparedRequest) -> bool:
+    return bool(request.body or {name.lower() for name in request.headers} - _HARMLESS_HEADERS)
+
+
+class _Adapter(HTTPAdapter):
+    """Leaves all trust to one context. requests would add certifi's roots to it."""
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        super().__init__()
+        self._tls = {"ssl_context": context, "cert_reqs": context.verify_mode.name}
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        return super().build_connection_pool_key_attributes(request, True)[0], self._tls
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        pass
+
+
+def _context(ca_files: Sequence[str], ca_data: Sequence[str], insecure: bool) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Strict checking rejects many private authorities that Go accepts. Go also lets an intermediate be the anchor.
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    if insecure:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        # The user asked for this, and a warning on stderr breaks the callers that parse it.
+        warnings.simplefilter("ignore", InsecureRequestWarning)
+    elif ca_files or ca_data:
+        for label, pem in _authorities(ca_files, ca_data):
+            try:
+                context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(pem)).decode())
+            except (ssl.SSLError, ValueError):
+                raise UsageError(f"{label} holds no valid PEM certificate") from None
+    else:
+        context.load_default_certs()
+        paths = ssl.get_default_verify_paths()
+        if not (paths.cafile or paths.capath):  # A bundled OpenSSL looks where its build machine kept them.
+            context.load_verify_locations(next(filter(os.path.isfile, _BUNDLES), requests.utils.DEFAULT_CA_BUNDLE_PATH))
+    return context
+
+
+def _authorities(ca_files: Sequence[str], ca_data: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    for path in ca_files:
+        try:
+            with open(os.path.expanduser(path), "rb") as file:
+                yield f"the certificate authority {path}", file.read(2**24)
+        except OSError as error:
+            raise UsageError(f"cannot read the certificate authority {path}: {error.strerror}") from error
+    for data in ca_data:
+        try:
+            yield "the certificate authority's data", b64decode(data)
+        except ValueError:
+            raise UsageError("the certificate authority's data is not base64") from None
+
+
+def _explained(server: str, error: BaseException) -> Unavailable:
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    reason = "the connection broke, or the answer was not HTTP"
+    if isinstance(error, ValueError):
+        reason = "its address, the proxy's address or a header is not valid"
+    elif isinstance(error, requests.exceptions.ProxyError):
+        reason = "the proxy did not connect"
+    for cause in causes:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            problem = f"the certificate of {server} is not trusted: {cause.verify_message}"
+            return Unavailable(problem, "if a private certificate authority signed it, name that authority")
+        if isinstance(cause, ssl.SSLError):
+            reason = f"TLS failed ({cause.reason})"
+        elif isinstance(cause, TimeoutError):
+            return Unavailable(f"{server} gave no answer in time")
+        elif isinstance(cause, OSError) and isinstance(cause.errno, int) and cause.strerror:
+            reason = cause.strerror
+    through = " through the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
+    return Unavailable(f"cannot reach {server}{through}: {reason}")
