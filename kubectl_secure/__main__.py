@@ -1,12 +1,25 @@
 """The `kubectl-secure` program."""
 
-import contextlib
 import os
-import signal
 import sys
 
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["credential"]:
+        from kubectl_secure.credentials.hit import answer
+
+        if text := answer(arguments[1:]):
+            print(text, end="", flush=True)
+            os._exit(0)
+    # Background threads may be blocked on stdin or a socket, and taking the interpreter down in order costs time.
+    os._exit(_run(arguments))
+
+
+def _run(arguments: list[str]) -> int:
+    import contextlib
+    import signal
+
     # Were one of these closed, our first socket would take its number and be read or written as a standard stream.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
@@ -14,13 +27,12 @@ def main() -> None:
     try:
         from kubectl_secure.cli.main import run
 
-        code = run(sys.argv[1:])
+        code = run(arguments)
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT
     with contextlib.suppress(OSError, AttributeError):
         sys.stdout.flush()
-    # Background threads may be blocked on stdin or a socket, and taking the interpreter down in order costs time.
-    os._exit(code)
+    return code
 
 
 if __name__ == "__main__":

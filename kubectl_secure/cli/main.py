@@ -19,8 +19,12 @@ COMMANDS = {
     "run": "Run an image, as kubectl run does, in a pod that policy admits",
     "exec": "Run a command in a pod, or in an ephemeral container beside it",
     "explain": "Turn a refusal on stdin into rule, field and remedy",
+    "auth": "Set up, log in, log out, and see your credentials",
+    "credential": "What a kubeconfig's exec stanza calls",
     "cleanup": "Remove the pods that dead clients left behind",
 }
+# These have a `main` instead, which reads the words that follow.
+_WITH_SUBCOMMANDS = ("auth", "credential")
 _HELP = """\
 Usage: {program} COMMAND [FLAGS]
 
@@ -68,13 +72,16 @@ def _dispatch(argv: list[str], report: Report) -> int:
     if name is None:
         if arguments and not {"-h", "--help"} & set(arguments):
             raise UsageError(f"give a command: {', '.join(COMMANDS)}")
-        rows = "\n".join(f"  {command:<9}{summary}" for command, summary in COMMANDS.items())
+        rows = "\n".join(f"  {command:<12}{summary}" for command, summary in COMMANDS.items())
         click.echo(_HELP.format(program=PROGRAM, commands=rows))
         return 0
     if name not in COMMANDS:
         raise UsageError(f"unknown command {name!r}; {nearest(name, COMMANDS)}")
-    command: Command = importlib.import_module(f"kubectl_secure.cli.{name}").command
+    module = importlib.import_module(f"kubectl_secure.cli.{name}")
     try:
+        if name in _WITH_SUBCOMMANDS:
+            return int(module.main(arguments))
+        command: Command = module.command
         with command.make_context(f"{PROGRAM} {name}", arguments, obj=report) as context:
             return int(command.invoke(context) or 0)
     except click.exceptions.Exit as done:

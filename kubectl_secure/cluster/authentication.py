@@ -49,7 +49,7 @@ class Authenticator:
         """
         rejected, renewals = getattr(self._sent, "state", (self._credential, self._renewals))
         with self._lock:
-            return self._renew(unless_since=renewals) != rejected or self._certificate_changed
+            return self._renew(unless_since=renewals, rejected=rejected) != rejected or self._certificate_changed
 
     def _current(self) -> tuple[Credential, int]:
         renewals = self._renewals
@@ -59,7 +59,7 @@ class Authenticator:
                 credential = self._renew(unless_since=renewals)
             return credential, self._renewals
 
-    def _renew(self, unless_since: int) -> Credential:
+    def _renew(self, unless_since: int, rejected: Credential | None = None) -> Credential:
         """Threads that wanted the same renewal share its outcome, so one expiry opens one browser window."""
         if self._renewals != unless_since and (self._identity.plugin or self._identity.oidc):
             if self._failure:
@@ -68,7 +68,7 @@ class Authenticator:
                 return self._credential
         previous = self._credential
         try:
-            self._credential, self._failure = self._obtain(), None
+            self._credential, self._failure = self._obtain(rejected), None
         except Unavailable as failure:
             self._failure = failure
             self._renewals += 1
@@ -78,11 +78,11 @@ class Authenticator:
             self._certificate_changed = True
         return self._credential
 
-    def _obtain(self) -> Credential:
+    def _obtain(self, rejected: Credential | None) -> Credential:
         identity = self._identity
         if identity.plugin:
             cluster = self._cluster_info() if identity.plugin.wants_cluster else None
-            return identity.plugin.run(cluster, self._target.flags.kuberc)
+            return identity.plugin.run(cluster, self._target.flags.kuberc, rejected)
         key_pair = None
         if identity.key_pair:
             certificate, key = identity.key_pair

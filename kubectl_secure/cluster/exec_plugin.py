@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import sys
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -38,6 +37,8 @@ class ExecPlugin:
     interactive_mode: str
     wants_cluster: bool
     install_hint: str
+    # For wrapping a plugin that answers in one version whatever it is asked. The status is the same in both.
+    any_version: bool = False
 
     @classmethod
     def parse(cls, stanza: Entry) -> "ExecPlugin":
@@ -62,21 +63,28 @@ class ExecPlugin:
             install_hint=stanza.text("installHint"),
         )
 
-    def run(self, cluster: dict[str, Any] | None, kuberc: str | None) -> Credential:
+    def run(self, cluster: dict[str, Any] | None, kuberc: str | None, rejected: Credential | None = None) -> Credential:
+        """The protocol has no way to say that a credential was rejected. Our own plugin is told by a variable."""
         import subprocess
 
         executable = permitted_command(self.command, kuberc)
-        interactive = self.interactive_mode != "Never" and _terminal_is_free()
+        interactive = self.interactive_mode != "Never" and terminal_is_free()
         if self.interactive_mode == "Always" and not interactive:
             raise self._failed("needs a terminal on stdin (interactiveMode: Always)")
         spec = {"interactive": interactive} | ({"cluster": cluster} if cluster else {})
         request = json.dumps({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec}, default=str)
+        environment = {**os.environ, **dict(self.environment), "KUBERNETES_EXEC_INFO": request}
+        if rejected:
+            certificate = rejected.key_pair[0].decode() if rejected.key_pair else ""
+            environment["KUBECTL_SECURE_REJECTED"] = fingerprint(
+                rejected.authorization.removeprefix("Bearer "), certificate
+            )
         try:
             done = subprocess.run(
                 [executable, *self.arguments],
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                env={**os.environ, **dict(self.environment), "KUBERNETES_EXEC_INFO": request},
+                env=environment,
                 timeout=WAIT_SECONDS,
             )
         except FileNotFoundError as error:
@@ -97,7 +105,7 @@ class ExecPlugin:
         reply = _decode(output)
         if not isinstance(reply, dict) or reply.get("kind", "ExecCredential") != "ExecCredential":
             raise self._failed("did not print an ExecCredential")
-        if reply.get("apiVersion") != self.api_version:
+        if reply.get("apiVersion") not in ((V1, V1BETA1) if self.any_version else (self.api_version,)):
             raise self._failed(f"did not answer in {self.api_version}, the apiVersion that the kubeconfig asks for")
         status = reply.get("status")
         if not isinstance(status, dict):
@@ -129,6 +137,12 @@ class ExecPlugin:
         return Unavailable(f"credential plugin {self.command!r} {problem}", *hints)
 
 
+def fingerprint(token: str, certificate: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(f"{token}\n{certificate}".encode()).hexdigest()
+
+
 def cluster_extension(cluster: Entry) -> Any:
     """The cluster's settings for plugins, with the numbers and booleans that our kubeconfig reader leaves as text."""
 
@@ -155,12 +169,10 @@ def _decode(output: bytes) -> object:
         return None
 
 
-def _terminal_is_free() -> bool:
+def terminal_is_free() -> bool:
     """A terminal in raw mode belongs to a running session, and a plugin's prompt would steal its keys."""
     if not os.isatty(0):
         return False
-    if sys.platform == "win32":
-        return True
     import termios
 
     try:

@@ -35,12 +35,16 @@ def permitted_command(command: str, kuberc: str | None = None) -> str:
     )
 
 
+def kuberc_path(flag: str | None = None) -> Path:
+    return Path(flag or os.environ.get("KUBERC") or os.path.expanduser("~/.kube/kuberc"))
+
+
 def _load(flag: str | None) -> Entry:
     variable = os.environ.get("KUBERC")
     if not flag and (variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false"):
         return Entry("kuberc")
     explicit = flag or variable
-    file = Path(explicit or os.path.expanduser("~/.kube/kuberc"))
+    file = kuberc_path(flag)
     return Entry("kuberc", file=file, fields=read_settings(file) if explicit else read_if_present(file) or {})
 
 

@@ -1,11 +1,10 @@
 """`auth-provider: oidc`. Refreshing it rewrites the kubeconfig under kubectl's lock, so that is left to kubectl."""
 
-import json
 import time
-from base64 import urlsafe_b64decode
 
 from kubectl_secure.cluster import kubeconfig
 from kubectl_secure.cluster.exec_plugin import Credential
+from kubectl_secure.cluster.expiry import jwt_claims
 from kubectl_secure.cluster.kubeconfig import Entry
 from kubectl_secure.cluster.kubectl import kubectl_command
 from kubectl_secure.cluster.target import Target
@@ -35,10 +34,8 @@ def _reloaded(target: Target) -> Entry:
 
 def _stored(user: Entry) -> Credential:
     token = user.child("auth-provider").child("config").text("id-token")
-    try:
-        expires = float(json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
-    except (ValueError, LookupError, TypeError):
-        expires = 0
+    stated = jwt_claims(token).get("exp")
+    expires = stated if isinstance(stated, int | float) else 0
     return Credential(f"Bearer {token}", expires=expires - MARGIN_SECONDS)
 
 

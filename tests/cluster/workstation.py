@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tests.cluster.terminal import Terminal
 Changes = dict[str, str | Path | None] | None
 """Variables to set, or with None to remove."""
 
+MEMORY = Path("/dev/shm")
 SETPRIV = shutil.which("setpriv")
 
 
@@ -23,6 +25,10 @@ class Workstation:
         self.env = isolation.environment(home, kubectl, kubeconfig)
         self.command = [kubectl, "secure"] if kubectl else [isolation.PLUGIN]
         self._at_close = contextlib.ExitStack()
+        # In memory, as a real one is. The plugin keeps no token in one that a disk backs.
+        self.runtime = Path(tempfile.mkdtemp(prefix="runtime-", dir=MEMORY if MEMORY.is_dir() else home))
+        self.env["XDG_RUNTIME_DIR"] = str(self.runtime)
+        self._at_close.callback(shutil.rmtree, self.runtime, ignore_errors=True)
 
     def secure(
         self, *args: str | Path, input: bytes = b"", env: Changes = None, timeout: float = 60, **options

@@ -1,0 +1,1 @@
+"""The exec credential plugin: the ExecCredential protocol, the store, and the sources."""

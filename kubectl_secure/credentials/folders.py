@@ -1,0 +1,55 @@
+"""Where credentials are kept. A cache hit comes through here, so it imports next to nothing."""
+
+import os
+import stat
+import zlib
+
+_NAME = "kubectl-secure"
+_SHARED_MEMORY = "/dev/shm"
+_IN_MEMORY = ("tmpfs", "ramfs")
+
+
+def state_folder() -> str:
+    base = os.environ.get("XDG_STATE_HOME", "")
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.local/state"), _NAME, "credentials")
+
+
+def memory_folder(*, create: bool = False) -> str | None:
+    """A folder that no disk backs and nobody else can enter, if this system has one."""
+    # One for each durable store, so that two homes of one account do not share a login.
+    store = f"{zlib.crc32(os.fsencode(state_folder())):08x}"
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    bases = [runtime] if os.path.isabs(runtime) and _is_private(runtime) else []
+    for base in (*bases, _SHARED_MEMORY):
+        folder = os.path.join(base, f"{_NAME}-{os.geteuid()}-{store}")
+        if create and not os.path.lexists(folder) and _is_in_memory(base):
+            try:
+                os.makedirs(folder, 0o700, exist_ok=True)
+            except OSError:
+                continue
+        if _is_private(folder):
+            return folder
+    return None
+
+
+def lifetime_of(folder: str) -> str:
+    return "until the next reboot" if folder.startswith(_SHARED_MEMORY + os.sep) else "until your last logout"
+
+
+def _is_private(folder: str) -> bool:
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
+
+
+def _is_in_memory(folder: str) -> bool:
+    """Only Linux can say, and only Linux has such a folder by default."""
+    try:
+        device = os.stat(folder).st_dev
+        with open("/proc/self/mountinfo", errors="replace") as mounts:
+            own = (line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}")
+            return any(line.partition(" - ")[2].split()[0] in _IN_MEMORY for line in own)
+    except OSError:
+        return False

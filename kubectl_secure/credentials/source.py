@@ -1,0 +1,88 @@
+"""What a source of credentials is given, and what it gives back."""
+
+import abc
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubectl_secure.errors import Refused
+
+_LONGEST_MARGIN = 60.0
+
+
+@dataclass(frozen=True)
+class Issued:
+    """A token, a certificate with its key in PEM, or both. Times are by our own clock, in seconds since the epoch."""
+
+    expires: float
+    token: str = field(default="", repr=False)
+    certificate: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+    # Who it says the holder is, for `auth status`.
+    subject: str = ""
+    # When to get the next. By default a minute before it expires, or a fifth of its life if that is less.
+    renew_at: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.renew_at:
+            margin = min(_LONGEST_MARGIN, (self.expires - time.time()) / 5)
+            object.__setattr__(self, "renew_at", self.expires - margin)
+
+
+class LoginNeeded(Refused):
+    """Only a person can get the next credential, and none can be asked now."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    # `spec.cluster` of KUBERNETES_EXEC_INFO, which is empty unless the kubeconfig has provideClusterInfo.
+    cluster: Mapping[str, Any]
+    # True only when stdin is a terminal that is ours to read. Otherwise, success must leave stderr empty.
+    interactive: bool
+    # Call before opening a browser or showing a device code. It raises LoginNeeded if an earlier login went
+    # unanswered, and counts this one as unanswered until the source returns a credential.
+    begin_login: Callable[[], None]
+    # Whether the user typed `auth login`, and so wants a new login and no silent refresh.
+    explicit_login: bool = False
+
+
+class Session:
+    """What a source remembers between calls, such as a refresh token. It is encrypted at rest, and must be JSON."""
+
+    def __init__(self, state: dict[str, Any], save: Callable[[], None]) -> None:
+        self.state = state
+        # It is saved when the source returns or raises. Call this too the moment it holds what cannot be had again.
+        self.save = save
+
+
+class Source(abc.ABC):
+    """`obtain` runs under the identity's lock, so never twice at once. Every wait in it must be bounded."""
+
+    kind: str
+    # For `auth status`: where the credential comes from. No secret.
+    label: str
+    # It cannot be had again by logging in, so it needs a store that outlives a logout or a reboot.
+    durable = False
+    # The longest that `obtain` can take, which is how long the other callers wait for it.
+    patience = 120.0
+
+    @abc.abstractmethod
+    def identity(self, caller: Caller) -> Mapping[str, Any]:
+        """All that picks who we are, as JSON. Calls with the same identity share a session and a lock."""
+
+    def variant(self, caller: Caller) -> str:
+        """Which of the session's credentials is wanted, where one session gives several."""
+        return ""
+
+    def files(self) -> Sequence[str]:
+        """The files, present or not, that `identity` was read from. A hit is served only while they are unchanged."""
+        return ()
+
+    @abc.abstractmethod
+    def obtain(self, session: Session, caller: Caller) -> Issued:
+        """A new credential. If this fails while the old one is still good, the old one is served."""
+
+    def revoke(self, state: Mapping[str, Any]) -> bool:
+        """For `auth logout`. True if the issuer has revoked something, and False if there is no way to ask."""
+        return False

@@ -1,0 +1,1 @@
+"""Real outside services for the tests, each on loopback and ended with the run."""
