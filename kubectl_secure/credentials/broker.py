@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -134,7 +134,7 @@ class Broker:
                 raise
             # Try again later, and not on every call from now to the end.
             pause = min(60.0, (old.expires - time.time()) / 2)
-            issued = record.issued[self._variant] = Issued(**vars(old) | {"renew_at": time.time() + pause})
+            issued = record.issued[self._variant] = replace(old, renew_at=time.time() + pause)
         finally:
             save()
         return issued
