@@ -1,0 +1,129 @@
+"""The authorization code flow. The code comes back to a port on loopback (RFC 8252), or is pasted."""
+
+import os
+import secrets
+import select
+import time
+from collections.abc import Callable, Mapping, Sequence
+from urllib.parse import quote, urlencode
+
+from kubectl_secure.console import console
+from kubectl_secure.credentials.attempts import LOG_IN
+from kubectl_secure.credentials.source import Issued, LoginNeeded
+from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
+from kubectl_secure.credentials.sources.oidc.discovery import Provider, one_line
+from kubectl_secure.credentials.sources.oidc.loopback import Loopback, redirect_url, reply_to
+from kubectl_secure.credentials.sources.oidc.pkce import new_proof
+from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
+from kubectl_secure.errors import Failure, Refused
+
+Accept = Callable[[Answer, str], Issued]
+"""Verifies the provider's answer against the nonce, and keeps it."""
+
+_POLL_SECONDS = 0.05
+
+
+def log_in(
+    provider: Provider,
+    scopes: Sequence[str],
+    browser: Browser,
+    accept: Accept,
+    interactive: bool,
+    *,
+    begin: Callable[[], None],
+) -> Issued:
+    login, state = provider.settings.login, secrets.token_urlsafe(24)
+    if provider.settings.grant == "authcode-keyboard":
+        if not interactive:
+            raise LoginNeeded("--grant-type=authcode-keyboard needs a terminal to read the code from", LOG_IN)
+        request = _Request(provider, scopes, state, redirect_url(login, login.addresses[0][1]), accept)
+        begin()
+        request.show(browser, "then paste the code here, or the address that the browser ends on")
+        return request.wait(None, keyboard=True)
+
+    with Loopback(login, state) as loopback:
+        request = _Request(provider, scopes, state, redirect_url(login, loopback.port), accept)
+        begin()
+        # With a browser at hand, what is typed ahead is left for the command that it was meant for.
+        keyboard = interactive and not has_display()
+        paste = "if the browser is on another machine, paste here the address that it ends on"
+        request.show(browser, paste if keyboard else "")
+        return request.wait(loopback, keyboard=keyboard)
+
+
+class _Request:
+    def __init__(self, provider: Provider, scopes: Sequence[str], state: str, redirect: str, accept: Accept) -> None:
+        self._provider, self._state, self._redirect, self._accept = provider, state, redirect, accept
+        self._nonce = secrets.token_urlsafe(24)
+        challenge, self._proof = new_proof()
+        query = {
+            "access_type": "offline",  # Google's way to ask for a refresh token.
+            **provider.settings.extra_params,
+            "response_type": "code",
+            "client_id": provider.settings.client_id,
+            "redirect_uri": redirect,
+            "scope": " ".join(scopes),
+            "state": state,
+            "nonce": self._nonce,
+            **challenge,
+        }
+        endpoint = provider.endpoint("authorization_endpoint")
+        self._url = endpoint + ("&" if "?" in endpoint else "?") + urlencode(query, quote_via=quote)
+
+    def show(self, browser: Browser, instruction: str) -> None:
+        console.note(f"to log in, open {self._url}")
+        if instruction:
+            console.note(instruction)
+        browser.open(self._url)
+
+    def wait(self, loopback: Loopback | None, *, keyboard: bool) -> Issued:
+        timeout = self._provider.settings.login.timeout
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            if loopback and (reply := loopback.next_reply(_POLL_SECONDS)):
+                return self._redeem_and_tell(loopback, reply)
+            if keyboard and select.select([0], [], [], _POLL_SECONDS)[0]:
+                line = _read_line()
+                if line is None and not loopback:
+                    raise LoginNeeded("the input ended before a code was given", LOG_IN)
+                keyboard = line is not None
+                if line and (reply := self._pasted(line, bare_code=not loopback)):
+                    return self._redeem(reply)
+        raise LoginNeeded(f"the login was not completed within {timeout:g} s", LOG_IN)
+
+    def _pasted(self, line: str, *, bare_code: bool) -> Mapping[str, str] | None:
+        if bare_code and "?" not in line:
+            # It comes with no state or issuer to check. PKCE and the nonce still tie it to this login.
+            return {"code": line, "iss": self._provider.settings.issuer}
+        reply = reply_to(self._state, line)
+        if not reply:
+            console.warn("that is not the address that this login ends on")
+        return reply
+
+    def _redeem_and_tell(self, loopback: Loopback, reply: Mapping[str, str]) -> Issued:
+        try:
+            issued = self._redeem(reply)
+        except Failure as failure:
+            loopback.failed(failure.message)
+            raise
+        loopback.succeeded(issued.subject)
+        return issued
+
+    def _redeem(self, reply: Mapping[str, str]) -> Issued:
+        if "error" in reply:
+            raise Denied("the login", reply["error"], reply.get("error_description", ""))
+        issuer = self._provider.settings.issuer
+        promised = self._provider.metadata.get("authorization_response_iss_parameter_supported") is True
+        if reply.get("iss", None if promised else issuer) != issuer:  # RFC 9207.
+            raise Refused(f"the login was answered by {one_line(reply.get('iss', 'no named issuer'))}, not {issuer}")
+        form = {"grant_type": "authorization_code", "code": reply["code"], "redirect_uri": self._redirect}
+        return self._accept(request_tokens(self._provider, "the login's code", form | self._proof), self._nonce)
+
+
+def _read_line() -> str | None:
+    """None at the end of input, which for a background job is at once."""
+    try:
+        data = os.read(0, 2**16)
+    except OSError:
+        return None
+    return data.decode(errors="replace").strip() if data else None

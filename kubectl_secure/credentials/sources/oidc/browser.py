@@ -1,0 +1,72 @@
+"""Start a browser that shares nothing with us. The standard library's `webbrowser` hands it our stdout."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+
+from kubectl_secure.cluster.kuberc import permitted_command
+from kubectl_secure.console import console
+from kubectl_secure.credentials import hit, protocol
+from kubectl_secure.credentials.sources.oidc.settings import Settings
+from kubectl_secure.errors import UsageError
+
+
+def has_display() -> bool:
+    """Whether a browser that is started here would open in front of the user."""
+    if any(os.environ.get(name) for name in ("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY")):
+        return False
+    local = ("DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME")
+    return sys.platform == "darwin" or any(os.environ.get(name) for name in local)
+
+
+class Browser:
+    """Making one raises if kuberc forbids `--browser-command`, so that no login is begun."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._secrets = (settings.client_secret.variable, settings.subject_token.variable)
+        self._program: str | None = None
+        if settings.login.open_browser:
+            named = settings.login.browser_command
+            self._program = permitted_command(named) if named else _preferred() or _system_opener()
+
+    def open(self, url: str) -> None:
+        if not self._program:
+            return
+        try:
+            # kubectl reads our stdout to its end, and Ctrl-C is not meant for the browser.
+            nothing = subprocess.DEVNULL
+            subprocess.Popen(
+                [self._program, url],
+                stdin=nothing,
+                stdout=nothing,
+                stderr=nothing,
+                env=self._environment(),
+                start_new_session=True,
+            )
+        except OSError as error:
+            console.warn(f"cannot start {self._program} ({error.strerror}), so open the address yourself")
+
+    def _environment(self) -> dict[str, str]:
+        # xdg-open would run a BROWSER that kuberc has just ruled out.
+        private = (protocol.EXEC_INFO, hit.HELD, hit.REJECTED, "BROWSER", *self._secrets)
+        variables = {name: value for name, value in os.environ.items() if name not in private}
+        if getattr(sys, "frozen", False):  # PyInstaller has put its own libraries first.
+            variables.pop("LD_LIBRARY_PATH", None)
+            if original := variables.pop("LD_LIBRARY_PATH_ORIG", None):
+                variables["LD_LIBRARY_PATH"] = original
+        return {name: value for name, value in variables.items() if not name.startswith("_PYI_")}
+
+
+def _preferred() -> str | None:
+    """A kubeconfig can set BROWSER as easily as it can give a flag, so kuberc has its say here too."""
+    for program in filter(shutil.which, os.environ.get("BROWSER", "").split(os.pathsep)):
+        with contextlib.suppress(UsageError):
+            return permitted_command(program)
+    return None
+
+
+def _system_opener() -> str | None:
+    openers = ("open",) if sys.platform == "darwin" else ("wslview", "xdg-open", "x-www-browser")
+    return next(filter(None, map(shutil.which, openers)), None) if has_display() else None

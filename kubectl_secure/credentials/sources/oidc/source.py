@@ -1,0 +1,71 @@
+"""The `oidc` source: who we are, and which grant gets the next token."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.credentials.source import Caller, Issued, Session, Source
+from kubectl_secure.credentials.sources.oidc.settings import PERSONAL_GRANTS, Settings
+
+_REQUESTS_SECONDS = 120.0
+
+
+class OidcSource(Source):
+    kind = "oidc"
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.label = f"{settings.client_id} at {settings.issuer}"
+        self.patience = settings.login.timeout + _REQUESTS_SECONDS
+
+    def files(self) -> Sequence[str]:
+        return [secret.file for secret in (self.settings.client_secret, self.settings.subject_token) if secret.file]
+
+    def identity(self, caller: Caller) -> Mapping[str, Any]:
+        settings = self.settings
+        shared = {
+            "issuer": settings.issuer,
+            "client": settings.client_id,
+            "params": settings.extra_params,
+            "compartment": settings.compartment,
+        }
+        if settings.grant in PERSONAL_GRANTS:
+            # Browser or device, it is one session: Dex keeps one refresh token for a user and client.
+            return shared | {"grant": "person"}
+        holder: object = _digest(settings.client_secret.value)
+        if settings.grant == "token-exchange":
+            # A CI job's token is new each time it is read, and still names the same job.
+            claims = jwt_claims(settings.subject_token.value)
+            named = claims.get("iss") and claims.get("sub")
+            holder = [claims["iss"], claims["sub"]] if named else _digest(settings.subject_token.value)
+        return shared | {"grant": settings.grant, "holder": holder}
+
+    def variant(self, caller: Caller) -> str:
+        settings = self.settings
+        audience = [f"for {settings.audience}"] if settings.audience else []
+        return " ".join(["access" if settings.use_access_token else "id", *sorted(settings.scopes), *audience])
+
+    def obtain(self, session: Session, caller: Caller) -> Issued:
+        from kubectl_secure.credentials.sources.oidc import client_credentials, person, token_exchange
+        from kubectl_secure.credentials.sources.oidc.discovery import discover
+
+        provider = discover(self.settings)
+        if self.settings.grant == "client-credentials":
+            return client_credentials.obtain(provider, session)
+        if self.settings.grant == "token-exchange":
+            return token_exchange.obtain(provider, session)
+        return person.obtain(provider, session, caller, self.variant(caller))
+
+    def revoke(self, state: Mapping[str, Any]) -> bool:
+        kind = next((kind for kind in ("refresh_token", "access_token") if state.get(kind)), None)
+        if not kind:
+            return False
+        from kubectl_secure.credentials.sources.oidc.discovery import discover
+        from kubectl_secure.credentials.sources.oidc.token_endpoint import revoke
+
+        return revoke(discover(self.settings), state[kind], kind)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
