@@ -9,7 +9,7 @@ import requests
 
 
 def log_in(ca_file: str, name: str, url: str, *, come_back: bool = True) -> requests.Response:
-    """Follow redirects and submit forms, to the last page. Without `come_back`, stop at the provider's last redirect."""
+    """Follow redirects and submit forms, to the last page, or without `come_back` to the provider's last redirect."""
     provider, form = urlsplit(url).netloc, None
     with requests.Session() as browser:
         browser.trust_env, browser.verify = False, ca_file

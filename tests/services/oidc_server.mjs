@@ -20,7 +20,7 @@ const SECRET = "s3cret with:odd+%characters";
 // A native client may come back to any port on loopback.
 const person = {
   application_type: "native",
-  redirect_uris: ["http://localhost", "https://127.0.0.1.invalid/code"],
+  redirect_uris: ["http://localhost"],
   grant_types: ["authorization_code", "refresh_token", DEVICE],
   token_endpoint_auth_method: "none",
 };

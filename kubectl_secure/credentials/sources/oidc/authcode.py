@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from kubectl_secure.console import console
 from kubectl_secure.credentials.attempts import LOG_IN
-from kubectl_secure.credentials.source import Issued, LoginNeeded
+from kubectl_secure.credentials.source import Caller, Issued, LoginNeeded
 from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
 from kubectl_secure.credentials.sources.oidc.discovery import Provider, one_line
 from kubectl_secure.credentials.sources.oidc.loopback import Loopback, redirect_url, reply_to
@@ -23,29 +23,21 @@ Accept = Callable[[Answer, str], Issued]
 _POLL_SECONDS = 0.05
 
 
-def log_in(
-    provider: Provider,
-    scopes: Sequence[str],
-    browser: Browser,
-    accept: Accept,
-    interactive: bool,
-    *,
-    begin: Callable[[], None],
-) -> Issued:
+def log_in(provider: Provider, scopes: Sequence[str], browser: Browser, accept: Accept, caller: Caller) -> Issued:
     login, state = provider.settings.login, secrets.token_urlsafe(24)
     if provider.settings.grant == "authcode-keyboard":
-        if not interactive:
+        if not caller.interactive:
             raise LoginNeeded("--grant-type=authcode-keyboard needs a terminal to read the code from", LOG_IN)
         request = _Request(provider, scopes, state, redirect_url(login, login.addresses[0][1]), accept)
-        begin()
+        caller.begin_login()
         request.show(browser, "then paste the code here, or the address that the browser ends on")
         return request.wait(None, keyboard=True)
 
     with Loopback(login, state) as loopback:
         request = _Request(provider, scopes, state, redirect_url(login, loopback.port), accept)
-        begin()
+        caller.begin_login()
         # With a browser at hand, what is typed ahead is left for the command that it was meant for.
-        keyboard = interactive and not has_display()
+        keyboard = caller.interactive and not has_display()
         paste = "if the browser is on another machine, paste here the address that it ends on"
         request.show(browser, paste if keyboard else "")
         return request.wait(loopback, keyboard=keyboard)

@@ -98,7 +98,6 @@ def _logged_in(provider: Provider, session: Session, caller: Caller, scopes: Seq
     browser = Browser(settings)
     elsewhere = not (settings.login.browser_command or has_display())
     if settings.grant == "device-code" or (settings.grant == "auto" and elsewhere and provider.has(device.ENDPOINT)):
-        caller.begin_login()
         try:
             pending = device.begin(provider, scopes)
         except Denied as denial:
@@ -106,9 +105,11 @@ def _logged_in(provider: Provider, session: Session, caller: Caller, scopes: Seq
             if settings.grant != "auto":
                 raise
             console.debug(denial.message)
-            return authcode.log_in(provider, scopes, browser, accept, caller.interactive, begin=lambda: None)
-        return accept(device.finish(provider, pending, browser))
-    return authcode.log_in(provider, scopes, browser, accept, caller.interactive, begin=caller.begin_login)
+        else:
+            # Only now, so that an outage does not count as a login that went unanswered.
+            caller.begin_login()
+            return accept(device.finish(provider, pending, browser))
+    return authcode.log_in(provider, scopes, browser, accept, caller)
 
 
 def _remark(provider: Provider, answer: Answer, scopes: Sequence[str]) -> None:

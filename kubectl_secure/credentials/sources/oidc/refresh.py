@@ -4,6 +4,7 @@ from kubectl_secure.console import console
 from kubectl_secure.credentials.source import Session
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
+from kubectl_secure.errors import Unavailable
 
 
 def refresh(provider: Provider, session: Session) -> Answer | None:
@@ -22,6 +23,8 @@ def refresh(provider: Provider, session: Session) -> Answer | None:
     if successor := answer.text("refresh_token"):
         session.state["refresh_token"] = successor
         session.save()
+    if not (answer.text("access_token") or answer.text("id_token")):
+        raise Unavailable("the provider's answer to the refresh holds no token")
     return answer
 
 
