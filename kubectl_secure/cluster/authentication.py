@@ -81,7 +81,7 @@ class Authenticator:
     def _obtain(self, rejected: Credential | None) -> Credential:
         identity = self._identity
         if identity.plugin:
-            cluster = self._cluster_info() if identity.plugin.wants_cluster else None
+            cluster = self.cluster_info() if identity.plugin.wants_cluster else None
             return identity.plugin.run(cluster, self._target.flags.kuberc, rejected)
         key_pair = None
         if identity.key_pair:
@@ -118,7 +118,7 @@ class Authenticator:
                 raise
         return self._last_read[path]
 
-    def _cluster_info(self) -> dict[str, Any]:
+    def cluster_info(self) -> dict[str, Any]:
         target = self._target
         optional = {
             "tls-server-name": target.tls_server_name,

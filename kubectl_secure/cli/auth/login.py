@@ -1,0 +1,46 @@
+"""`kubectl secure auth login`"""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from kubectl_secure.cli.argv import Command
+from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
+from kubectl_secure.cli.auth.selection import cluster_info, read_call, select
+from kubectl_secure.cli.global_flags import global_flags
+from kubectl_secure.cli.output import print_text
+from kubectl_secure.cluster.exec_plugin import terminal_is_free
+from kubectl_secure.cluster.identity import Identity, Pem
+from kubectl_secure.cluster.target import resolve
+from kubectl_secure.console import console, printable
+from kubectl_secure.credentials.broker import Broker
+from kubectl_secure.errors import Unavailable
+
+
+@click.command(cls=Command, options_metavar="[--context NAME | --user NAME]")
+def command(**params: Any) -> None:
+    """Log in afresh as the context's user, and say who the server takes you for.
+
+    After a login that nobody answered, background programs start no other until you run this.
+
+    \b
+    Examples:
+      kubectl secure auth login
+      kubectl secure auth login --context prod
+    """
+    selection = select(global_flags(params))
+    stanza = selection.require_stanza()
+    target = resolve(selection.flags)
+    require_plugin_runs(target)
+    cluster = cluster_info(stanza, selection.flags)
+    with stanza.entered():
+        issued = Broker(read_call(stanza.arguments), cluster, interactive=terminal_is_free(), login=True).supply()
+    # Not through the stanza again, which would be a second login where nothing is stored.
+    key_pair = (Pem(data=issued.certificate.encode()), Pem(data=issued.key.encode())) if issued.key else None
+    try:
+        verdict = prove(replace(target, identity=Identity(selection.user, issued.token, key_pair=key_pair)))
+    except Unavailable as error:
+        console.warn(f"the cluster could not confirm the login: {error.message}")
+        verdict = f"the credential names {printable(issued.subject) or 'nobody'}"
+    print_text(f"user {selection.user.name!r} logged in: {verdict}\n")

@@ -1,0 +1,40 @@
+"""The kubeconfig's users that call this plugin, and the records that are theirs."""
+
+from dataclasses import dataclass
+
+from kubectl_secure.cli.auth.selection import record_names
+from kubectl_secure.cluster import kubeconfig
+from kubectl_secure.cluster.flags import GlobalFlags
+from kubectl_secure.console import console
+from kubectl_secure.credentials.inventory import ever_used
+from kubectl_secure.credentials.record import Record
+from kubectl_secure.credentials.stanza import Stanza
+from kubectl_secure.errors import UsageError
+
+
+@dataclass(frozen=True)
+class PluginUser:
+    name: str
+    stanza: Stanza
+    records: set[str]
+
+
+def plugin_users(flags: GlobalFlags) -> list[PluginUser]:
+    """A broken kubeconfig must not stand between anyone and their stored credentials."""
+    try:
+        config = kubeconfig.load(flags.kubeconfig)
+        stanzas = {name: stanza for name, user in config.users.items() if (stanza := Stanza.of(user))}
+        # To work out a name makes the folder of locks, and there is nothing to find before the first use.
+        return [
+            PluginUser(name, stanza, record_names(stanza, name, config, flags) if ever_used() else set())
+            for name, stanza in stanzas.items()
+        ]
+    except UsageError as error:
+        console.warn(error.message)
+        return []
+
+
+def owners(users: list[PluginUser], name: str, record: Record | None) -> list[PluginUser]:
+    """Those who would get the record now, or else those whose stanza made it in some other environment."""
+    present = [user for user in users if name in user.records]
+    return present or [user for user in users if record and user.stanza.arguments in record.calls]

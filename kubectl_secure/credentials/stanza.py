@@ -1,0 +1,78 @@
+"""The `exec` stanza that calls us: recognise one, write one, and stand in its environment."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubectl_secure.cluster.kubeconfig import Entry
+from kubectl_secure.credentials.protocol import EXEC_INFO, V1BETA1
+
+PROGRAM = "kubectl-secure"
+INSTALL_HINT = f"Install {PROGRAM}. If it has only moved, run: kubectl secure auth setup"
+# client-go skips a plugin when it has any of these, and refuses one beside an auth-provider.
+SHADOWS = (
+    *("token", "tokenFile", "username", "password", "auth-provider"),
+    *("client-certificate", "client-certificate-data", "client-key", "client-key-data"),
+)
+
+
+@dataclass(frozen=True)
+class Stanza:
+    # What follows `credential`.
+    arguments: list[str] = field(repr=False)
+    environment: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    wants_cluster: bool = False
+    api_version: str = V1BETA1
+
+    @classmethod
+    def of(cls, user: Entry) -> "Stanza | None":
+        """None unless the user's plugin is this program."""
+        stanza = user.child("exec")
+        words = [os.path.basename(stanza.text("command")), *stanza.texts("args")]
+        for lead in ([PROGRAM, "credential"], ["kubectl", "secure", "credential"]):
+            if words[: len(lead)] == lead:
+                return cls.succeeding(user, words[len(lead) :], stanza.text("apiVersion"))
+        return None
+
+    @classmethod
+    def succeeding(cls, user: Entry, arguments: list[str], api_version: str = V1BETA1) -> "Stanza":
+        """With the variables and cluster info that the user's present plugin gets, whichever that is."""
+        stanza = user.child("exec")
+        environment = tuple((item.text("name"), item.text("value")) for item in stanza.children("env"))
+        if any(not name or "=" in name for name, _ in environment):
+            raise stanza.fault("each item of exec's env needs a name, without '='")
+        return cls(arguments, environment, stanza.boolean("provideClusterInfo"), api_version)
+
+    def fields(self, command: str) -> dict[str, Any]:
+        """v1beta1, because that is our answer to the clients that do not say which version they want."""
+        optional = {
+            "env": [{"name": name, "value": value} for name, value in self.environment],
+            "provideClusterInfo": self.wants_cluster,
+        }
+        return {
+            "apiVersion": V1BETA1,
+            "command": command,
+            "args": ["credential", *self.arguments],
+            **{key: value for key, value in optional.items() if value},
+            "interactiveMode": "IfAvailable",
+            "installHint": INSTALL_HINT,
+        }
+
+    def entered(self) -> contextlib.AbstractContextManager[None]:
+        """Our own environment, as it would be had kubectl started us. A source may pick its identity by it."""
+        request = json.dumps({"kind": "ExecCredential", "apiVersion": self.api_version or V1BETA1, "spec": {}})
+        return variables(dict(self.environment) | {EXEC_INFO: request})
+
+
+@contextlib.contextmanager
+def variables(changes: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

@@ -1,0 +1,124 @@
+"""`auth setup`, with real kubectl reading what it wrote."""
+
+import os
+
+import pytest
+import yaml
+
+from tests.auth.desk import auth, entries, give, plugin, runs, whoami
+from tests.cluster import kubeconfig
+
+
+def test_a_plugin_is_wrapped_once_in_the_file_that_defines_it(space):
+    folder = space.home / "team"
+    folder.mkdir()
+    stanza = plugin(folder, space.token) | {"command": "./cloud", "provideClusterInfo": True}
+    users = folder / "users"
+    env = [{"name": "PROFILE", "value": "prod"}]
+    users.write_text(yaml.safe_dump({"users": [{"name": "test", "user": {"exec": stanza | {"env": env}}}]}))
+    space.env["KUBECONFIG"] = f"{users}:{space.kubeconfig}"
+    space.kubectl("config", "set-context", "second", "--cluster=test", "--user=test")
+    other = space.kubeconfig.read_bytes()
+
+    out, err = auth(space, "setup")
+    assert out == f"user 'test' set up in {users}: {space.cluster.server} takes you for {space.user}\n"
+    assert "is shared, so this changes contexts second, test" in err
+    written = users.read_bytes()
+    assert entries(users)["test"]["exec"]["args"] == ["credential", "cache", "--", str(folder / "cloud")]
+    assert whoami(space) == space.user
+    assert "unchanged" in auth(space, "setup")[0]
+    assert (users.read_bytes(), space.kubeconfig.read_bytes()) == (written, other)
+    assert runs(folder) == ["prod"]
+    assert sorted(os.listdir(folder)) == ["cloud", "runs", "users"]
+
+
+def test_a_source_calls_through_the_entry_that_it_replaces(space):
+    file = space.kubeconfig.rename(space.home / "elsewhere")
+    words = ("--kubeconfig=elsewhere", "setup", "service-account", "--context", "test", "--name=default")
+    out, err = auth(space, *words)
+    account = f"system:serviceaccount:{space.name}:default"
+    assert account in out and "kept as user 'test-original'" in err
+    written = file.read_bytes()
+    assert entries(file)["test-original"] == {"token": space.token}
+    assert list(entries(file)["test"]) == ["exec"]
+    auth(space, "logout", "--all")
+    assert whoami(space, f"--kubeconfig={file}") == account
+    assert whoami(space, f"--kubeconfig={file}", "--context=test-original") == space.user
+    assert "unchanged" in auth(space, *words)[0]
+    assert file.read_bytes() == written
+
+
+def test_a_new_user_is_added_and_a_loop_is_not(space):
+    source = ("service-account", "--name=user")
+    auth(space, "setup", "--user=robot", "--", *source)
+    space.kubectl("config", "set-context", "robot", "--cluster=test", "--user=robot", f"--namespace={space.name}")
+    assert whoami(space, "--context=robot") == space.user
+    before = space.kubeconfig.read_bytes()
+    assert "comes from itself" in auth(space, "setup", *source, "--context=robot", code=69)[1]
+    assert space.kubeconfig.read_bytes() == before
+
+
+def test_an_embedded_key_is_set_aside_and_not_dropped(space):
+    admin = entries(space.cluster.directory / "admin.conf")["test"]
+    give(space, admin)
+    plugin(space.home, space.token)
+    assert "exists nowhere else" in auth(space, "setup", "cache", "--", "./cloud")[1]
+    assert entries(space.kubeconfig)["test-original"] == admin
+    assert (whoami(space), whoami(space, "--user=test-original")) == (space.user, "admin")
+
+
+@pytest.mark.parametrize("server", ["space", "old_space"])
+def test_only_a_credential_that_counts_replaces_a_working_entry(request, server):
+    space = request.getfixturevalue(server)
+    before = space.kubeconfig.read_bytes()
+    for token, complaint in (("wrong", "HTTP 401"), (" ", "anonymous")):
+        err = auth(space, "setup", "cache", "--", plugin(space.home, token)["command"], code=77)[1]
+        assert complaint in err and "is unchanged" in err
+        assert space.kubeconfig.read_bytes() == before
+    assert not list(space.home.glob(".kubectl-secure-*"))
+    out = auth(space, "setup", "cache", "--", plugin(space.home, space.token)["command"])[0]
+    assert (space.user if server == "space" else "accepts the credential") in out
+    assert "No resources found" in space.kubectl("get", "pods").stderr
+
+
+@pytest.fixture
+def config(offline):
+    (offline.home / ".kube").mkdir()
+    return lambda user, server="https://127.0.0.1:1": kubeconfig.write(
+        offline.home / ".kube/config", {"server": server}, user
+    )
+
+
+def test_a_dry_run_shows_no_secret_and_touches_nothing(offline, config):
+    stanza = plugin(offline.home, "t") | {"args": ["--client-secret", "hunter1"]}
+    file = config({"token": "hunter2", "exec": stanza | {"env": [{"name": "API_KEY", "value": "hunter3"}]}})
+    before = file.read_bytes(), sorted(offline.home.rglob("*"))
+    out, err = auth(offline, "setup", "--dry-run")
+    assert "+      - cache\n" in out and "+- name: test-original\n" in out and "token: REDACTED" in out
+    assert "hunter" not in out + err
+    assert (file.read_bytes(), sorted(offline.home.rglob("*"))) == before
+    assert not os.listdir(offline.runtime)
+
+
+@pytest.mark.parametrize(
+    ("user", "words", "complaint"),
+    [
+        ({"token": "t"}, "setup", "no exec plugin or auth-provider to convert"),
+        ({"auth-provider": {"name": "gcp"}}, "setup", "'gcp' cannot be converted"),
+        ({}, "setup odic", "oidc"),
+        ({}, "setup cache --dry-run -- x", "own flags go before the source"),
+        ({}, "setup service-account --name=x", "has no credential with which to ask"),
+        ({}, "--as=ada setup cache -- x", "--as does not apply"),
+        ({}, "setup --context=other", "context 'other' is not defined"),
+        ({"token": "t"}, "login", "does not get its credential from kubectl-secure"),
+        ({}, "logout --all --user=test", "--all covers every identity"),
+    ],
+)
+def test_mistakes_are_named(offline, config, user, words, complaint):
+    config(user)
+    assert complaint in auth(offline, *words.split(), code=64)[1]
+
+
+def test_a_plain_http_server_is_refused(offline, config):
+    config({}, "http://127.0.0.1:1")
+    assert "only for an https server" in auth(offline, "setup", "cache", "--", "x", code=64)[1]
