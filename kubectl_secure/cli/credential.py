@@ -31,8 +31,8 @@ def main(arguments: list[str]) -> int:
         raise UsageError(f"{EXEC_INFO}: {error}") from error
     # One client says `interactive` of a terminal on stdout, and k9s says it of a terminal that it has taken over.
     interactive = (request.interactive or not request.stated) and terminal_is_free()
-    with Interrupts(None).installed():
-        issued = Broker(call, request.cluster, interactive=interactive).supply()
+    with Interrupts(None).installed() as interrupts:
+        issued = Broker(call, request.cluster, interactive=interactive).supply(interrupts.postponed)
     status = {"token": issued.token, "clientCertificateData": issued.certificate, "clientKeyData": issued.key}
     click.echo(request.answer(status, issued.expires, call.pinned_version), nl=False)
     return 0

@@ -15,7 +15,7 @@ from kubectl_secure.credentials.attempts import Attempts
 from kubectl_secure.credentials.files import locked
 from kubectl_secure.credentials.os_keyring import PROMPT_SECONDS
 from kubectl_secure.credentials.record import Record
-from kubectl_secure.credentials.source import Caller, Issued, Session, Source
+from kubectl_secure.credentials.source import Caller, Issued, Session, Shield, Source
 from kubectl_secure.credentials.store import Store, choose_store, lock_folder
 from kubectl_secure.errors import Failure, Unavailable, UsageError
 
@@ -46,7 +46,8 @@ class Broker:
         self._attempts = Attempts(self.name)
         self._forced = call.force_refresh or login
 
-    def supply(self) -> Issued:
+    def supply(self, uninterrupted: Shield = contextlib.nullcontext) -> Issued:
+        self._uninterrupted = uninterrupted
         try:
             with self._lock():
                 issued = self._live() or self._from_store()
@@ -121,10 +122,11 @@ class Broker:
                 console.warn(f"the new credential was not saved ({error.strerror}), so you will have to log in again")
 
         try:
-            issued = self._source.obtain(Session(record.state, save), self._caller)
+            issued = self._source.obtain(Session(record.state, save, self._uninterrupted), self._caller)
             if issued.expires < time.time() + 1:
                 raise Unavailable(f"{self._source.label} gave a credential that has already expired", "check the clock")
-            if self._caller.explicit_login:  # It may be another person's now.
+            # After a new login, the session's other credentials may be another person's.
+            if self._caller.explicit_login or any(each.subject != issued.subject for each in record.issued.values()):
                 record.issued.clear()
                 live.withdraw(self.name)
             record.issued[self._variant] = issued

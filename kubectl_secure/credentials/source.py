@@ -3,11 +3,13 @@
 import abc
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from kubectl_secure.errors import Refused
 
+Shield = Callable[[], AbstractContextManager[None]]
 _LONGEST_MARGIN = 60.0
 
 
@@ -50,8 +52,10 @@ class Caller:
 class Session:
     """What a source remembers between calls, such as a refresh token. It is encrypted at rest, and must be JSON."""
 
-    def __init__(self, state: dict[str, Any], save: Callable[[], None]) -> None:
+    def __init__(self, state: dict[str, Any], save: Callable[[], None], uninterrupted: Shield = nullcontext) -> None:
         self.state = state
+        # Holds back Ctrl-C and the like, around a request whose answer must not be lost.
+        self.uninterrupted = uninterrupted
         # It is saved when the source returns or raises. Call this too the moment it holds what cannot be had again.
         self.save = save
 

@@ -33,17 +33,17 @@ def kubernetes(version: str) -> Path:
                 "`conda install -c conda-forge micromamba`, or as Mamba's installation guide describes"
             )
         packages = (f"kubernetes-server={version}", f"kubernetes-client={version}")
-        _run("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge", *packages)
+        run("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge", *packages)
 
-    return _cached(f"kubernetes-{version}", fetch) / "bin"
+    return cached(f"kubernetes-{version}", fetch) / "bin"
 
 
 def node_files() -> Path:
-    return _cached("node", lambda target: _unpack(NODE_PACKAGES, target))
+    return cached("node", lambda target: _unpack(NODE_PACKAGES, target))
 
 
 def image_files() -> Path:
-    return _cached("image-files", lambda target: _unpack(IMAGE_PACKAGES, target))
+    return cached("image-files", lambda target: _unpack(IMAGE_PACKAGES, target))
 
 
 def find(tree: Path, pattern: str) -> Path:
@@ -54,7 +54,7 @@ def find(tree: Path, pattern: str) -> Path:
     raise NoCluster(f"no {pattern} in {tree}: remove that folder to fetch it again")
 
 
-def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+def cached(name: str, fetch: Callable[[Path], None]) -> Path:
     target = cache() / name
     complete = target / ".complete"
     if complete.exists():
@@ -78,16 +78,16 @@ def _unpack(packages: tuple[str, ...], target: Path) -> None:
     (lists / "partial").mkdir(parents=True, exist_ok=True)
     apt = ("apt-get", "-qq", "-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={lists}")
     try:
-        _run(*apt, "update")
+        run(*apt, "update")
         with tempfile.TemporaryDirectory(dir=lists) as downloads:
-            _run(*apt, "download", *packages, cwd=downloads)
+            run(*apt, "download", *packages, cwd=downloads)
             for package in Path(downloads).glob("*.deb"):
-                _run("dpkg-deb", "--extract", package, target)
+                run("dpkg-deb", "--extract", package, target)
     finally:
         shutil.rmtree(lists)
 
 
-def _run(*command: str | Path, cwd: str | None = None) -> None:
+def run(*command: str | Path, cwd: str | None = None) -> None:
     done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=1800)
     if done.returncode:
         raise NoCluster(f"{command[0]} could not fetch the cluster's programs: {done.stderr.strip()[-500:]}")

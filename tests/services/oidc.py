@@ -111,9 +111,9 @@ def _install() -> Path:
     def fetch(target: Path) -> None:
         target.mkdir()
         options = ("--prefix", target, "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund")
-        programs._run("npm", "install", *options, f"oidc-provider@{VERSION}")
+        programs.run("npm", "install", *options, f"oidc-provider@{VERSION}")
 
     # The harness turns this into a skip, or under CI=true into a failure.
     if not (shutil.which("node") and shutil.which("npm")):
         raise programs.NoCluster("Node.js 18 or later and npm are needed to run the OpenID provider")
-    return programs._cached(f"oidc-provider-{VERSION}", fetch)
+    return programs.cached(f"oidc-provider-{VERSION}", fetch)

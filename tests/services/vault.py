@@ -22,9 +22,9 @@ def program() -> Path:
         if not shutil.which("micromamba"):
             raise programs.NoCluster("micromamba is needed to fetch Vault: put it on PATH")
         create = ("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge")
-        programs._run(*create, f"vault={VERSION}")
+        programs.run(*create, f"vault={VERSION}")
 
-    return programs._cached(f"vault-{VERSION}", fetch) / "bin/vault"
+    return programs.cached(f"vault-{VERSION}", fetch) / "bin/vault"
 
 
 class Vault:

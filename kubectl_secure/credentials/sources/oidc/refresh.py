@@ -10,7 +10,11 @@ from kubectl_secure.errors import Unavailable
 def refresh(provider: Provider, session: Session) -> Answer | None:
     """None when the provider has ended the session. Any other failure raises, and leaves the session as it was."""
     try:
-        answer = _request(provider, session)
+        with session.uninterrupted():
+            answer = _request(provider, session)
+            if successor := answer.text("refresh_token"):
+                session.state["refresh_token"] = successor
+                session.save()
     except Denied as denial:
         # Dex says invalid_request where the RFC says invalid_grant.
         from_dex = denial.code == "invalid_request" and "refresh token" in denial.description.lower()
@@ -20,9 +24,6 @@ def refresh(provider: Provider, session: Session) -> Answer | None:
         session.state.clear()
         session.save()
         return None
-    if successor := answer.text("refresh_token"):
-        session.state["refresh_token"] = successor
-        session.save()
     if not (answer.text("access_token") or answer.text("id_token")):
         raise Unavailable("the provider's answer to the refresh holds no token")
     return answer
