@@ -48,7 +48,8 @@ class CacheSource(Source):
             "cluster": caller.cluster,
             "environment": hit.environment(),
             "accounts": active_accounts(),
-            "files": [_content_digest(path) for path in self._named_files],
+            # The program too, since it may be a script that names the account.
+            "files": [_content_digest(path) for path in (shutil.which(program) or program, *self._named_files)],
         }
 
     def obtain(self, session: Session, caller: Caller) -> Issued:
