@@ -45,7 +45,8 @@ def holdings(*, interactive: bool) -> list[Holding]:
         if not folder or not (files := record_files(folder)):
             continue
         try:
-            store, locked = open_store(kind, create=False, interactive=interactive), False
+            store = open_store(kind, create=False, interactive=interactive)
+            locked = kind == "keyring" and not store  # As over SSH, where the desktop's keyring is out of reach.
         except (KeyringLocked, OSError) as error:
             store, locked = None, isinstance(error, KeyringLocked)
         found += [Holding(kind, file, store, locked) for file in files]

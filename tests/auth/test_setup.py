@@ -54,7 +54,7 @@ def test_a_new_user_is_added_and_a_loop_is_not(space):
     space.kubectl("config", "set-context", "robot", "--cluster=test", "--user=robot", f"--namespace={space.name}")
     assert whoami(space, "--context=robot") == space.user
     before = space.kubeconfig.read_bytes()
-    assert "comes from itself" in auth(space, "setup", *source, "--context=robot", code=69)[1]
+    assert "comes from itself" in auth(space, "setup", *source, "--context=robot", code=64)[1]
     assert space.kubeconfig.read_bytes() == before
 
 

@@ -8,6 +8,7 @@ import click
 from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
 from kubectl_secure.cli.auth.selection import cluster_info, read_call, select
+from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
 from kubectl_secure.cluster.exec_plugin import terminal_is_free
@@ -43,4 +44,5 @@ def command(**params: Any) -> None:
     except Unavailable as error:
         console.warn(f"the cluster could not confirm the login: {error.message}")
         verdict = f"the credential names {printable(issued.subject) or 'nobody'}"
+    note_sharing(selection.user.name, selection.flags)
     print_text(f"user {selection.user.name!r} logged in: {verdict}\n")

@@ -79,7 +79,7 @@ def _log_out(holding: Holding, users: list[PluginUser]) -> None:
     whose = f" (user{'s' * (len(users) > 1)} {names})" if users else ""
     print_text(f"logged out of {label}{whose}: {'revoked and removed' if revoked else 'removed'}\n")
     if not record:
-        why = "the OS keyring is locked" if holding.locked else "it could not be read"
+        why = "the OS keyring is locked or out of reach" if holding.locked else "it could not be read"
         console.warn(f"{label} was removed without being revoked, because {why}")
     elif record.kind == "certificate":
         console.note("the certificate's key is destroyed, and the next certificate needs a new approval")

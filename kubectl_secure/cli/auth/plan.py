@@ -10,7 +10,7 @@ from kubectl_secure.cli.auth.old_session import is_someone_elses
 from kubectl_secure.cli.auth.selection import Selection, contexts_of, read_call
 from kubectl_secure.cli.auth.source_words import calls_through_context, value_of, with_absolute_paths, with_value
 from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.kubeconfig import Entry
+from kubectl_secure.cluster.kubeconfig import Entry, Kubeconfig
 from kubectl_secure.credentials.conversion import Conversion, convert
 from kubectl_secure.credentials.stanza import SHADOWS, Stanza
 from kubectl_secure.credentials.stanza_command import stable_command
@@ -37,6 +37,8 @@ class Plan:
 
 def make_plan(selection: Selection, words: list[str]) -> Plan:
     user = selection.user
+    if words[:1] == ["cache"] and words[-1] == "--dry-run":
+        raise UsageError("that --dry-run would be the wrapped plugin's", "setup's own flags go before the source")
     conversion = Conversion(words) if words else _converted(selection)
     stanza = Stanza.succeeding(user, with_absolute_paths(conversion.arguments))
     file = user.file or selection.context.file
@@ -89,15 +91,16 @@ def _routed(plan: Plan, selection: Selection) -> list[str]:
     earlier = value_of(ours.arguments, "--context") if ours else ""
     if not value_of(words, "--context"):
         words = with_value(words, "--context", earlier or selection.context.name)
-    if selection.flags.kubeconfig and not value_of(words, "--kubeconfig"):
-        # kubectl does not tell a plugin which file it was given.
-        words = with_value(words, "--kubeconfig", os.path.abspath(selection.flags.kubeconfig))
+    # kubectl does not tell a plugin which file it was given, and KUBECONFIG may name another by then.
+    if not value_of(words, "--kubeconfig") and (file := _only_file(config, value_of(words, "--context"), plan.file)):
+        words = with_value(words, "--kubeconfig", os.path.abspath(file))
 
     theirs = kubeconfig.load(value_of(words, "--kubeconfig"))
     context = theirs.contexts.get(name := value_of(words, "--context"))
     if not context:
         raise UsageError(f"{theirs.origin}: context {name!r} is not defined", "list them: kubectl config get-contexts")
     if (value_of(words, "--user") or context.text("user")) != user.name:
+        _refuse_loop(theirs, words, user)
         return words
     asker = theirs.users.get(user.name)
     if asker and not (asker.file and asker.file.samefile(plan.file)):
@@ -120,6 +123,29 @@ def _routed(plan: Plan, selection: Selection) -> list[str]:
         plan.additions.append(("context", route, fields))
         plan.notes.append(f"{words[0]} calls through the new context {route!r}, as user {old_self!r}")
     return with_value(words, "--context", route)
+
+
+def _refuse_loop(config: Kubeconfig, words: list[str], user: Entry) -> None:
+    """The proof cannot see this one, since the other stanzas name the file itself and not its trial copy."""
+    for _ in config.users:
+        context = config.contexts.get(value_of(words, "--context"))
+        asker = config.users.get(value_of(words, "--user") or (context.text("user") if context else ""))
+        if asker and asker.name == user.name and asker.file and user.file and asker.file.samefile(user.file):
+            raise UsageError(
+                f"user {user.name!r} would need a credential that comes from itself", "give another --context"
+            )
+        if not asker or not (stanza := Stanza.of(asker)) or not calls_through_context(words := stanza.arguments):
+            return
+
+
+def _only_file(config: Kubeconfig, name: str, edited: Path) -> Path | None:
+    """The file that defines a context, its cluster and its user, unless they are spread over several."""
+    context = config.contexts.get(name)
+    if not context:
+        return None
+    entries = (context, config.clusters.get(context.text("cluster")), config.users.get(context.text("user")))
+    files = {entry.file if entry else edited for entry in entries}
+    return files.pop() if len(files) == 1 else None
 
 
 def _keep_old_user(plan: Plan, selection: Selection) -> str:

@@ -10,6 +10,7 @@ from kubectl_secure.cli.auth.plan import Plan, make_plan
 from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
 from kubectl_secure.cli.auth.selection import Selection, select
 from kubectl_secure.cli.auth.trial import try_out
+from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
 from kubectl_secure.cli.sources.command import SOURCES
@@ -71,9 +72,10 @@ def command(click_context: click.Context, /, **params: Any) -> None:
         except Failure as error:
             error.hints.append(f"{plan.file} is unchanged")
             if plan.conversion.refresh_token:
-                error.hints.append("if the provider has rotated its refresh token, the new one is stored for next time")
+                error.hints.append("its refresh token may be spent now; the next one is stored, so run setup again")
             raise
         draft.save()
+        note_sharing(name, selection.flags)
         print_text(f"user {name!r} set up in {printable(str(plan.file))}: {verdict}\n")
     for note in plan.notes:
         console.note(note)

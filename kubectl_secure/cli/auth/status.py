@@ -25,8 +25,8 @@ _STATES = {
     "expired": "expired",
     "pending": "waiting for approval",
     "absent": "not logged in",
-    "locked": "unknown, since the OS keyring is locked or does not answer",
-    "unreadable": "damaged, or its key is out of reach; `auth logout --all` removes it",
+    "locked": "unknown, since the OS keyring is locked or out of reach",
+    "unreadable": "damaged, so the next use replaces it",
 }
 _YEAR_9999 = 253402300799
 

@@ -34,6 +34,13 @@ def plugin_users(flags: GlobalFlags) -> list[PluginUser]:
         return []
 
 
+def note_sharing(name: str, flags: GlobalFlags) -> None:
+    users = plugin_users(flags)
+    own = {record for user in users if user.name == name for record in user.records}
+    if others := [repr(user.name) for user in users if user.name != name and own & user.records]:
+        console.note(f"this login also serves {', '.join(others)}; for another person, give the source --account NAME")
+
+
 def owners(users: list[PluginUser], name: str, record: Record | None) -> list[PluginUser]:
     """Those who would get the record now, or else those whose stanza made it in some other environment."""
     present = [user for user in users if name in user.records]

@@ -33,7 +33,8 @@ class CacheSource(Source):
         """What the arguments and variables point at, such as a key file or a script, chooses an identity too."""
         words = [word.rpartition("=")[2] for word in self._command[1:]]
         variables = [value for name, value in hit.environment().items() if name.endswith(("_FILE", "_CREDENTIALS"))]
-        return [*self._watch, *(word for word in (*words, *variables) if os.path.isfile(word))]
+        # Absent ones too: in another working folder they may be there.
+        return [*self._watch, *(word for word in (*words, *variables) if not os.path.isdir(word))]
 
     def files(self) -> Sequence[str]:
         program = shutil.which(self._command[0]) or self._command[0]
@@ -67,6 +68,8 @@ class CacheSource(Source):
 
 
 def _content_digest(path: str) -> str | None:
+    if not os.path.isfile(path):
+        return None
     try:
         with open(path, "rb") as file:
             return hashlib.sha256(file.read(_LARGEST_ARGUMENT_FILE)).hexdigest()

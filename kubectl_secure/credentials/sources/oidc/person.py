@@ -50,6 +50,7 @@ def _refreshed(provider: Provider, session: Session, caller: Caller) -> Issued |
     claims = jwt_claims(issued.token)
     if session.state["sub"] not in (None, claims["sub"]):  # OpenID Connect Core, 12.2.
         raise BadToken("it names someone other than the person who logged in")
+    session.state["sub"] = claims["sub"]
     say = console.warn if caller.interactive else console.debug
     for name in session.state["claims"]:
         if name not in claims:
