@@ -18,6 +18,8 @@ COMMANDS = {
     "shell": "Open a shell, or run one command, in a throw-away pod",
     "run": "Run an image, as kubectl run does, in a pod that policy admits",
     "exec": "Run a command in a pod, or in an ephemeral container beside it",
+    "check": "Find out whether manifests or live workloads would be admitted",
+    "fix": "Rewrite manifests so that they are admitted",
     "explain": "Turn a refusal on stdin into rule, field and remedy",
     "auth": "Set up, log in, log out, and see your credentials",
     "credential": "What a kubeconfig's exec stanza calls",
