@@ -1,0 +1,90 @@
+"""Find the Kubernetes objects in a document, and tell which of them make pods."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubectl_secure.manifests.loader_tree import Document, Fault
+from kubectl_secure.policy.finding import Path
+from kubectl_secure.policy.pods import Object
+from kubectl_secure.policy.workload import KINDS
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Found:
+    """An object and where it was written. Lines are looked up through `manifest`, so change only a copy of it."""
+
+    manifest: Object
+    file: str
+    # Its path within its document: (), or ("items", 3) in a List.
+    prefix: Path
+    _tree: Document = field(repr=False)
+
+    @property
+    def document(self) -> int:
+        return self._tree.index
+
+    def line(self, pointer: str) -> int:
+        parts = (part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
+        return self._tree.line((*self.prefix, *parts))
+
+
+def is_workload(manifest: Object) -> bool:
+    kind = manifest["kind"]
+    return kind in KINDS and _group(manifest["apiVersion"]) in (_group(KINDS[kind][0]), "extensions")
+
+
+def find_objects(document: Document, file: str) -> Iterator[Found | Fault]:
+    """Other YAML yields nothing. What is plainly meant as a workload, and is not one, is a fault and never a pass."""
+    data = document.data
+    if isinstance(data, list):
+        if any(_text(item, "kind") in KINDS and _text(item, "apiVersion") and "metadata" in item for item in data):
+            yield Fault(document.line(()), "kubectl does not read a bare list; put it under the items of a v1 List")
+    elif document.flaw and _text(data, "kind") and _text(data, "apiVersion"):
+        yield document.flaw
+    elif isinstance(data, dict):
+        yield from _walk(data, (), document, file)
+
+
+def _walk(data: Object, prefix: Path, document: Document, file: str) -> Iterator[Found | Fault]:
+    kind, version, items = _text(data, "kind"), _text(data, "apiVersion"), data.get("items")
+    # kubectl takes anything with items for a list, whatever its kind.
+    if kind and isinstance(items, list):
+        for index, item in enumerate(items):
+            path = (*prefix, "items", index)
+            if isinstance(item, dict):
+                if kind != "List" and not item.get("kind") and not item.get("apiVersion"):
+                    # The API server leaves both out of the items of a PodList.
+                    item = item | {"apiVersion": version, "kind": kind.removesuffix("List")}
+                yield from _walk(item, path, document, file)
+            elif kind.endswith("List") and version and item is not None:
+                yield Fault(document.line(path), f"an item of this {kind} is not an object")
+        if kind not in KINDS:
+            return
+    if problem := _misnamed(data, kind, version):
+        yield Fault(document.line(prefix), problem)
+    elif kind and version:
+        yield Found(data, file, prefix, document)
+
+
+def _misnamed(data: Object, kind: str, version: str) -> str:
+    # The group of a custom resource always has a dot.
+    if "." in _group(version) or not data.keys() & {"metadata", "spec"}:
+        return ""
+    if not kind:
+        return "this object has no kind" if version and "spec" in data else ""
+    meant = next((name for name in KINDS if name.lower() == kind.lower()), None)
+    if not meant or (version and is_workload(data)):
+        return ""
+    if meant != kind:
+        return f"the kind {kind} is spelled {meant}" if version else ""
+    return f"a {kind} needs apiVersion: {KINDS[kind][0]}"
+
+
+def _group(version: str) -> str:
+    return version.rpartition("/")[0]
+
+
+def _text(data: Any, key: str) -> str:
+    value = data.get(key) if isinstance(data, dict) else None
+    return value if isinstance(value, str) else ""
