@@ -1,0 +1,1 @@
+"""One control a file. Each function takes the pod and the minor version of the policy."""

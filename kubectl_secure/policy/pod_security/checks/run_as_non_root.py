@@ -1,0 +1,50 @@
+"""runAsNonRoot is true for every container, and false nowhere. A user namespace is exempt from v1.35."""
+
+from typing import Any
+
+from kubectl_secure.policy.finding import Edit
+from kubectl_secure.policy.pod_security.subject import (
+    Breach,
+    Breaches,
+    Scope,
+    Subject,
+    names,
+)
+
+FIELD = "runAsNonRoot"
+CAVEAT = "with no runAsUser, the container starts only if its image has a numeric user other than 0"
+
+
+def check(pod: Subject, minor: int) -> Breaches:
+    if pod.user_namespace and minor >= 35:
+        return
+    unset = [container for container in pod.containers if container.context.get(FIELD) is None]
+    for scope in pod.scopes:
+        if (value := scope.context.get(FIELD)) is not None and value is not True:
+            yield Breach(
+                f"{scope} must not set securityContext.{FIELD}={str(value).lower()}",
+                f"Set {FIELD}: true, and run as a user other than root.",
+                [_edit(pod, scope, unset if scope is pod.top else [scope])],
+            )
+    if not unset or pod.top.context.get(FIELD) is not None:
+        return
+    roots = [container for container in unset if _user(pod, container) == 0]
+    others = [container for container in unset if container not in roots]
+    for group in filter(None, (others, roots)):
+        # On the pod, the field would also stop the containers that chose root.
+        edits = [_edit(pod, each, [each]) for each in group] if roots and others else [_edit(pod, pod.top, group)]
+        yield Breach(
+            f"pod or {names(group)} must set securityContext.{FIELD}=true",
+            f"Set securityContext.{FIELD}: true" + (", and a runAsUser other than 0." if group is roots else "."),
+            edits,
+            harmless=group is others,
+        )
+
+
+def _user(pod: Subject, container: Scope) -> Any:
+    own = container.context.get("runAsUser")
+    return pod.top.context.get("runAsUser") if own is None else own
+
+
+def _edit(pod: Subject, scope: Scope, affected: list[Scope]) -> Edit:
+    return Edit(scope.at(FIELD), True, "" if all(_user(pod, container) for container in affected) else CAVEAT)
