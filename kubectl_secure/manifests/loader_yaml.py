@@ -87,11 +87,11 @@ class YamlReader:
         self._aliased += 1 + (len(value) // _CHARACTERS_PER_VALUE if type(value) is str else 0)
         if self._aliased > MAX_ALIASED:
             raise Fault(line, f"aliases expand to more than {MAX_ALIASED:,} values")
-        if type(value) is not dict and type(value) is not list:
+        if not isinstance(value, dict | list):
             return value
         if depth >= MAX_DEPTH:
             raise too_deep(line)
-        if type(value) is list:
+        if isinstance(value, list):
             return [self._copy(item, depth + 1, line) for item in value]
         self._aliased += sum(map(len, value)) // _CHARACTERS_PER_VALUE
         return {key: self._copy(item, depth + 1, line) for key, item in value.items()}
