@@ -18,6 +18,13 @@ def username(client: Client) -> str | None:
     return status.get("userInfo", {}).get("username") or None
 
 
+def caller_name(client: Client) -> str:
+    """For showing. Where the server cannot say, it is what the kubeconfig calls us."""
+    target = client.target
+    impersonated = dict(target.impersonation).get("Impersonate-User")
+    return username(client) or impersonated or f"kubeconfig user {target.user_name!r}"
+
+
 def owner_mark(client: Client) -> str:
     """Stands for this user on a pod without naming them. It guards against mistakes, and RBAC against malice."""
     target = client.target

@@ -14,8 +14,9 @@ from kubectl_secure.config.schema import Settings
 from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
 from kubectl_secure.policy import lifetime
+from kubectl_secure.policy.controllers import pod_template
 from kubectl_secure.policy.draft import Draft, make_draft
-from kubectl_secure.policy.likeness import imitate, pod_template
+from kubectl_secure.policy.likeness import imitate
 from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.pods import Object, choose_container
 from kubectl_secure.policy.request import apply_options, bare_pod

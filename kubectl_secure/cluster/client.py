@@ -79,7 +79,7 @@ class Client:
         return status
 
     def write(self, method: str, path: str, body: Object, *, dry_run: bool, manager: str = "kubectl-secure") -> Reply:
-        """POST or PATCH. A real write is sent once: the caller decides what a lost reply means."""
+        """POST, PUT or PATCH. A real write is sent once: the caller decides what a lost reply means."""
         query = {"fieldValidation": "Strict", "fieldManager": manager}
         if dry_run:
             return self._repeatable(method, path, query | {"dryRun": "All"}, body)

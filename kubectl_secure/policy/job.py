@@ -2,7 +2,7 @@
 
 import copy
 
-from kubectl_secure.policy.pods import Object, child
+from kubectl_secure.policy.pods import Object
 
 # Long enough for a slow reader of the log, and it removes the Job that a killed client leaves.
 TTL_SECONDS = 600
@@ -17,15 +17,3 @@ def job_for(pod: Object) -> Object:
     # No second pod, ever: it would run the command again.
     spec = {"backoffLimit": 0, "ttlSecondsAfterFinished": TTL_SECONDS, "template": template}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
-
-
-def pod_of(workload: Object, template: Object) -> Object:
-    """The pod that a controller would make from a stored template. It is for a dry-run only, and is never created."""
-    pod = {"apiVersion": "v1", "kind": "Pod", **copy.deepcopy(template)}
-    owner = {key: workload[key] for key in ("apiVersion", "kind")} | {"controller": True}
-    owner |= {key: workload["metadata"][key] for key in ("name", "uid")}
-    metadata = child(pod, "metadata")
-    metadata.pop("creationTimestamp", None)
-    metadata |= {"generateName": f"{owner['name']}-", "namespace": workload["metadata"]["namespace"]}
-    metadata["ownerReferences"] = [owner]
-    return pod

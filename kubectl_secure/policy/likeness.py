@@ -2,7 +2,7 @@
 
 import copy
 
-from kubectl_secure.policy.pods import Object, child, dig, effective
+from kubectl_secure.policy.pods import Object, child, effective
 from kubectl_secure.policy.volumes import storage_source
 
 _POD_FIELDS = (
@@ -13,22 +13,6 @@ _GROUP_FIELDS = ("fsGroup", "fsGroupChangePolicy", "supplementalGroups")
 _CONTAINER_FIELDS = ("image", "imagePullPolicy", "env", "envFrom", "workingDir")
 _IDENTITY_FIELDS = ("runAsUser", "runAsGroup", "seLinuxOptions")
 _TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
-
-
-def pod_template(workload: Object) -> Object:
-    """The pod that a workload makes. A StatefulSet's is its first, with that one's claims."""
-    if workload["kind"] == "Pod":
-        return workload
-    spec = dig(workload, "spec", "jobTemplate", "spec") or workload["spec"]
-    template: Object = copy.deepcopy(spec["template"])
-    suffix = f"{workload['metadata']['name']}-{dig(spec, 'ordinals', 'start') or 0}"
-    volumes = {volume["name"]: volume for volume in dig(template, "spec", "volumes") or []}
-    for claim in spec.get("volumeClaimTemplates") or []:
-        name = claim["metadata"]["name"]
-        volumes[name] = {"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{suffix}"}}
-    if volumes:
-        template["spec"]["volumes"] = list(volumes.values())
-    return template
 
 
 def imitate(pod: Object, template: Object, source: Object, *, writable: bool, token: bool) -> list[str]:

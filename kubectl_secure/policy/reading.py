@@ -85,7 +85,7 @@ def topics(violation: Violation) -> tuple[Topic, ...]:
     if violation.engine == "rbac" or violation.outage or (violation.engine in ("psp", "scc") and not violation.paths):
         return ()
     exact = [path for path in violation.paths if not _VAGUE.fullmatch(path)]
-    found = [topic for path in exact if (topic := _topic_at(path))]
+    found = [topic for path in exact if (topic := topic_at(path))]
     if violation.engine == "quota":
         return tuple(dict.fromkeys(found)) or tuple(t for t in _in_text(violation.message) if t.name in _QUOTA_SCOPES)
     if not found or len(exact) < len(violation.paths):
@@ -117,7 +117,7 @@ _EXPLAINS_AWAY = (
 )
 
 
-def _topic_at(path: str) -> Topic | None:
+def topic_at(path: str) -> Topic | None:
     parts = path.split("/")
     if parts[1:3] == ["metadata", "annotations"]:
         return BY_NAME["seccomp" if "seccomp" in path else "apparmor" if "apparmor" in path else "annotations"]
@@ -195,7 +195,7 @@ def fields(violation: Violation) -> list[str]:
     exact = [path for path in violation.paths if not _VAGUE.fullmatch(path)]
     pointers = []
     for topic in topics(violation):
-        given = [path for path in exact if _topic_at(path) is topic]
+        given = [path for path in exact if topic_at(path) is topic]
         if given and not (
             topic.name in _REFINED and given[0].endswith(("resources", "labels", "annotations", "Profile"))
         ):

@@ -47,14 +47,14 @@ class NoAgreement(Exception):
         self.violations = violations
 
 
-def _complaint(violation: Violation) -> tuple[str, str, str]:
+def complaint(violation: Violation) -> tuple[str, str, str]:
     """The same complaint, whatever value it says back to us."""
     return violation.engine, violation.policy, re.sub(r"(?<![\[/])\d[\w.]*", "", violation.message)
 
 
 def _goes_round(trail: list[tuple[Plan, list[Violation]]]) -> bool:
     """A complaint that keeps coming back after it was met: two rules want opposite things."""
-    steps = [set(map(_complaint, violations)) for _, violations in trail]
+    steps = [set(map(complaint, violations)) for _, violations in trail]
     returns = collections.Counter(key for before, now in itertools.pairwise(steps) for key in now - before)
     return max(returns.values(), default=0) > MAX_RETURNS
 
@@ -92,10 +92,10 @@ class Negotiation:
                 outcome, tries = self._judge(draft), tries + 1
             if outcome == []:
                 return self._agreement(self._trim(proposed))
-            standing = {_complaint(violation) for violation in outcome or violations}
+            standing = {complaint(violation) for violation in outcome or violations}
             for violation, move in moves:
-                if _complaint(violation) in standing:
-                    self._useless.add((_complaint(violation), repr(move)))
+                if complaint(violation) in standing:
+                    self._useless.add((complaint(violation), repr(move)))
                     proposed |= {knob: Setting(value, violation, True) for knob, value in move.items()}
             if outcome:
                 trail.append((proposed, outcome))
@@ -123,7 +123,7 @@ class Negotiation:
     def _next_move(self, plan: Plan, violation: Violation, series: Iterator[Move]) -> tuple[Plan, Move] | None:
         before = _fingerprint(self._draft(plan))
         for move in series:
-            if (_complaint(violation), repr(move)) not in self._useless:
+            if (complaint(violation), repr(move)) not in self._useless:
                 changed = {knob: value for knob, value in move.items() if knob not in plan or plan[knob].value != value}
                 after = plan | {
                     knob: Setting(value, violation, isinstance(move, Guess)) for knob, value in changed.items()
@@ -143,9 +143,9 @@ class Negotiation:
     def _most_stubborn(self, unfinished: list[Violation]) -> list[Violation]:
         """The complaints that stood most often, and those about the same fields, with which they may conflict."""
         stood = self._dead_ends + unfinished
-        counts = collections.Counter(map(_complaint, stood))
+        counts = collections.Counter(map(complaint, stood))
         # The wording that is kept is the earliest on the trail, which is about the pod nearest to the user's.
-        distinct = {_complaint(violation): violation for violation in [*unfinished[::-1], *self._dead_ends]}
+        distinct = {complaint(violation): violation for violation in [*unfinished[::-1], *self._dead_ends]}
         worst = [violation for key, violation in distinct.items() if counts[key] == max(counts.values())]
         shared = {topic for violation in worst for topic in topics(violation)}
         related = [violation for violation in distinct.values() if shared & set(topics(violation))]

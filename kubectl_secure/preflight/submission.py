@@ -1,8 +1,9 @@
 """Send a draft to the API server: as a pod, inside a Job, or as an ephemeral container."""
 
 from kubectl_secure.cluster.client import Client, Reply, api_path
+from kubectl_secure.policy.controllers import pod_of
 from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.job import job_for, pod_of
+from kubectl_secure.policy.job import job_for
 
 
 def submit(client: Client, draft: Draft, *, dry_run: bool, manager: str = "kubectl-secure") -> Reply:
@@ -20,5 +21,5 @@ def submit(client: Client, draft: Draft, *, dry_run: bool, manager: str = "kubec
     if not dry_run:
         return job
     # A Job passes even when its pod will be refused.
-    pod = client.write("POST", pods, pod_of(job.body, job.body["spec"]["template"]), dry_run=True, manager=manager)
+    pod = client.write("POST", pods, pod_of(job.body, draft.namespace), dry_run=True, manager=manager)
     return Reply(pod.body, list(dict.fromkeys(job.warnings + pod.warnings)))

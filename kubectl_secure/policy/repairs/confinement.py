@@ -14,6 +14,10 @@ _CAPABILITY = re.compile(
 )
 
 
+def named_capabilities(text: str) -> list[str]:
+    return list(dict.fromkeys(_CAPABILITY.findall(text)))
+
+
 def _text(situation: Situation) -> str:
     return f"{situation.violation.evidence} {situation.violation.message[:MAX_READ]}"
 
@@ -22,7 +26,7 @@ def repair_drop(situation: Situation) -> Iterator[Move]:
     """We drop ALL already, but some rules look for a name, or for their own spelling."""
     dropped = situation.draft.main["securityContext"].get("capabilities", {}).get("drop", [])
     already = [name for name in dropped if name != "ALL"]
-    named = list(dict.fromkeys(_CAPABILITY.findall(_text(situation))))
+    named = named_capabilities(_text(situation))
     if named:
         yield Move(drop=[*already, *named])
     bare = [name.removeprefix("CAP_") for name in named or ["NET_RAW"]]

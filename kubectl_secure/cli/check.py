@@ -1,0 +1,146 @@
+"""`kubectl secure check`"""
+
+import os
+import stat
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kubectl_secure.cli.argv import TRAILING, Command, switch
+from kubectl_secure.cli.global_flags import global_flags
+from kubectl_secure.cli.manifest_flags import manifest_flags
+from kubectl_secure.cli.results import exit_code, print_results, progress
+from kubectl_secure.cli.values import Parsed
+from kubectl_secure.cluster.flags import GlobalFlags
+from kubectl_secure.console import console
+from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.policy.pod_security.levels import Level, parse_level
+from kubectl_secure.policy.workload import Result
+
+if TYPE_CHECKING:
+    from kubectl_secure.cluster.client import Client
+
+LIVE_RATE = 20
+
+
+@click.command(cls=Command, options_metavar="[FLAGS]")
+@click.argument("names", nargs=-1, metavar="[TYPE/NAME... | ns/NAME]")
+@manifest_flags
+@switch("-A", "--all-namespaces", help="Check the live workloads of every namespace.")
+@switch("--offline", help="Use no cluster: judge by Pod Security and the schema alone.")
+@click.option(
+    "--level",
+    type=Parsed("LEVEL[:v1.NN]", parse_level),
+    help="Judge by this Pod Security level too. With --offline, restricted by default.",
+)
+@click.option(
+    "--rate", type=click.FloatRange(0), metavar="N", help="Dry-runs a second: 20 live, and no limit for files."
+)
+@click.option("-o", "--output", type=click.Choice(["json", "sarif"]), help="Instead of text.")
+@switch("-q", "--quiet", help="Show no progress or notes on stderr.")
+@click.pass_context
+def command(click_context: click.Context, /, names: tuple[str, ...], **params: Any) -> int:
+    """Find out whether workloads, and the pods that they would make, are admitted. Nothing is created.
+
+    With no file and no name, it checks the live workloads of the namespace.
+
+    \b
+    Examples:
+      kubectl secure check -R -f deploy/
+      helm template ./chart | kubectl secure check -f - -n prod
+      kubectl secure check --offline --level restricted:v1.34 -f app.yaml -o sarif
+      kubectl secure check -A --level restricted
+    """
+    flags = global_flags(params)
+    live = bool(names or params["all_namespaces"])
+    if (
+        click_context.meta[TRAILING]
+        or (live and (params["filename"] or params["kustomize"]))
+        or (names and params["all_namespaces"])
+    ):
+        raise UsageError("give one of: files with -f or -k, TYPE/NAME, ns/NAME, or -A")
+    if not (live or params["filename"] or params["kustomize"]) and _manifests_on_stdin(flags):
+        params["filename"] = ("-",)
+    if params["filename"] or params["kustomize"]:
+        return _check_files(flags, params)
+    if params["offline"]:
+        raise UsageError("--offline needs files: give -f or -k")
+    return _check_live(flags, names, params)
+
+
+def _manifests_on_stdin(flags: GlobalFlags) -> bool:
+    """An empty pipe is a command that failed, and must not pass, unless -n asks for the live namespace."""
+    mode = os.fstat(0).st_mode
+    piped = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+    return piped and (not flags.namespace or bool(sys.stdin.buffer.peek(1)))  # type: ignore[attr-defined]
+
+
+def _connect(flags: GlobalFlags) -> "Client":
+    from kubectl_secure.cluster.client import Client
+    from kubectl_secure.cluster.target import resolve
+
+    return Client(resolve(flags), read_only=True)
+
+
+def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
+    level: Level | None = params["level"]
+    workloads, others, errors = [], [], []
+    for source in read_sources(params["filename"], recursive=bool(params["recursive"]), kustomize=params["kustomize"]):
+        workloads += source.workloads
+        others += [found.manifest for found in source.objects]
+        errors += source.errors
+    results: list[Result] = []
+    if params["offline"]:
+        from kubectl_secure.policy.offline import judge
+
+        level = level or parse_level("restricted")
+        results = [judge(workload, level) for workload in progress(workloads, len(workloads), "checking")]
+    elif workloads:
+        from kubectl_secure.preflight.migration import add_level
+        from kubectl_secure.preflight.online import Judge, in_parallel
+
+        examined = in_parallel(Judge(_connect(flags), others, params["rate"] or 0).examine, workloads)
+        for result, admitted in progress(examined, len(workloads), "checking"):
+            if level:
+                add_level(result, level, admitted)
+            results.append(result)
+    print_results(results, errors, params["output"])
+    return exit_code(results, errors)
+
+
+def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, Any]) -> int:
+    from kubectl_secure.cluster.workloads import get_workload
+    from kubectl_secure.policy.workload import Workload
+    from kubectl_secure.preflight.migration import add_level, summarise
+    from kubectl_secure.preflight.online import Judge, in_parallel
+    from kubectl_secure.preflight.sweep import Sweep, require_namespace, sweep
+
+    client, level = _connect(flags), params["level"]
+    namespace = None if params["all_namespaces"] else client.target.namespace
+    if len(names) == 1 and names[0].partition("/")[0] in ("ns", "namespace", "namespaces"):
+        namespace, names = names[0].partition("/")[2], ()
+    console.progress("listing workloads")
+    found = Sweep([Workload(get_workload(client, name)) for name in names]) if names else sweep(client, namespace)
+    if namespace and not found.workloads:
+        require_namespace(client, namespace)
+    judge = Judge(client, rate=LIVE_RATE if params["rate"] is None else params["rate"])
+
+    def examine(workload: Workload) -> tuple[Result, str]:
+        # For a level, a running pod is better evidence than a dry-run, and loads no webhook.
+        sample = found.samples.get(workload.manifest["metadata"]["uid"]) if level else None
+        result, pod = (Result(workload, namespace=workload.namespace), sample) if sample else judge.examine(workload)
+        return result, add_level(result, level, pod) if level else ""
+
+    judged = list(progress(in_parallel(examine, found.workloads), len(found.workloads), "checking"))
+    results = [result for result, _ in judged]
+    if results or not found.unreadable:
+        summary = summarise(client, judged, namespace) if level and not names else []
+        print_results(results, [], params["output"], summary=summary)
+    if found.unreadable:
+        gap = f"you may not list {', '.join(found.unreadable)}, so those are not verified"
+        if exit_code(results, []) != 77:
+            raise Unavailable(gap)
+        console.warn(gap)
+    return exit_code(results, [])

@@ -1,0 +1,81 @@
+"""The pod that a workload's controller would make. It is for a dry-run only, and is never created."""
+
+import copy
+
+from kubectl_secure.policy.pods import Object, child, dig
+from kubectl_secure.policy.workload import Workload
+
+_NO_UID = "00000000-0000-0000-0000-000000000000"
+_REVISION = "5d8f7c6b9"
+# These make their pods through another kind.
+_THROUGH = {"Deployment": ("apps/v1", "ReplicaSet"), "CronJob": ("batch/v1", "Job")}
+_SERVERS_METADATA = (
+    "uid",
+    "resourceVersion",
+    "creationTimestamp",
+    "generation",
+    "managedFields",
+    "selfLink",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+)
+# AddOrUpdateDaemonPodTolerations, in pkg/controller/daemon/util.
+_DAEMON_TOLERATIONS = {
+    **dict.fromkeys(("not-ready", "unreachable"), "NoExecute"),
+    **dict.fromkeys(("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"), "NoSchedule"),
+}
+
+
+def pod_template(workload: Object) -> Object:
+    """A copy. A StatefulSet's is that of its first pod, with that one's claims."""
+    template: Object = copy.deepcopy(Workload(workload).template)
+    suffix = f"{dig(workload, 'metadata', 'name')}-{dig(workload, 'spec', 'ordinals', 'start') or 0}"
+    if claims := dig(workload, "spec", "volumeClaimTemplates"):
+        volumes = {volume["name"]: volume for volume in dig(template, "spec", "volumes") or []}
+        for claim in claims:
+            name = claim["metadata"]["name"]
+            volumes[name] = {"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{suffix}"}}
+        template["spec"]["volumes"] = list(volumes.values())
+    return template
+
+
+def as_new(manifest: Object, namespace: str, *, rename: bool = False) -> Object:
+    """Without what the server wrote, so that a live or exported object can be sent as a new one."""
+    metadata = {key: value for key, value in (manifest.get("metadata") or {}).items() if key not in _SERVERS_METADATA}
+    metadata["namespace"] = namespace
+    if rename and metadata.get("name"):
+        metadata["generateName"] = f"{metadata.pop('name')[:40]}-"
+    return {key: value for key, value in manifest.items() if key != "status"} | {"metadata": metadata}
+
+
+def pod_of(workload: Object, namespace: str) -> Object:
+    """It has an owner, so that a rule against bare pods does not misfire."""
+    kind = workload["kind"]
+    pod = as_new({"apiVersion": "v1", "kind": "Pod", **pod_template(workload)}, namespace, rename=True)
+    if kind == "Pod":
+        for key in ("ephemeralContainers", "priority", "preemptionPolicy", "overhead", "nodeName"):
+            if dig(workload, "metadata", "uid"):  # It is live, so these were added after it was asked for.
+                pod["spec"].pop(key, None)
+        return pod
+    name = Workload(workload).name.rstrip("-")[:40]
+    api, owner_kind = _THROUGH.get(kind, (workload["apiVersion"], kind))
+    owner = f"{name}-{_REVISION}" if kind in _THROUGH else name
+    uid = dig(workload, "metadata", "uid") or _NO_UID
+    pod["metadata"]["generateName"] = f"{owner}-"
+    if kind != "PodTemplate":
+        reference = {"apiVersion": api, "kind": owner_kind, "name": owner, "uid": uid, "controller": True}
+        pod["metadata"]["ownerReferences"] = [reference]
+    labels = {
+        "Deployment": {"pod-template-hash": _REVISION},
+        "StatefulSet": {"controller-revision-hash": _REVISION, "statefulset.kubernetes.io/pod-name": f"{name}-0"},
+        "DaemonSet": {"controller-revision-hash": _REVISION},
+        "CronJob": {"job-name": owner, "controller-uid": uid},
+    }
+    child(pod, "metadata", "labels").update(labels.get(kind, {}))
+    if kind == "DaemonSet":
+        added = [
+            {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
+            for key, effect in _DAEMON_TOLERATIONS.items()
+        ]
+        pod["spec"]["tolerations"] = [*(pod["spec"].get("tolerations") or []), *added]
+    return pod

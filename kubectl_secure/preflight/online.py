@@ -1,0 +1,218 @@
+"""`check` and `fix` against a cluster."""
+
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from kubectl_secure.access.identity import caller_name
+from kubectl_secure.cluster.client import Client, Object, Reply, api_path
+from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.cluster.status import ReplyLost
+from kubectl_secure.errors import Failure
+from kubectl_secure.policy.controllers import as_new, pod_of
+from kubectl_secure.policy.finding import Edit, Finding
+from kubectl_secure.policy.mutations import mutations
+from kubectl_secure.policy.pods import dig
+from kubectl_secure.policy.violation import Violation
+from kubectl_secure.policy.workload import Result, Workload
+from kubectl_secure.preflight.trial import Invalid, Trial
+
+# The modules that read refusals are imported where they are used, since most runs meet none.
+
+T, R = TypeVar("T"), TypeVar("R")
+CONNECTIONS = 8
+# These admit on the caller's own rights as well as the service account's, and name the policy that did.
+_ADMITTED_BY = {
+    "kubernetes.io/psp": ("policy", "podsecuritypolicies"),
+    "openshift.io/scc": ("security.openshift.io", "securitycontextconstraints"),
+}
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Results in order. Items are taken only as fast as they are done."""
+    pool, pending = ThreadPoolExecutor(CONNECTIONS), deque[Future[R]]()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 4 * CONNECTIONS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class Judge:
+    """Safe to share between threads. `rate` limits the dry-runs a second."""
+
+    def __init__(self, client: Client, objects: Iterable[Object] = (), rate: float = 0) -> None:
+        self._client, self._rate = client, rate
+        self._caller = Background(lambda: caller_name(client))
+        self._defined = {(str(each.get("kind")).lower(), str(dig(each, "metadata", "name"))) for each in objects}
+        self._turn, self._next_at = threading.Lock(), 0.0
+        self._outage: Failure | None = None
+
+    @property
+    def caller(self) -> str:
+        return self._caller.result()
+
+    def check(self, workload: Workload) -> Result:
+        return self.examine(workload)[0]
+
+    def fix(self, workload: Workload, uid: int | None) -> list[Edit]:
+        """The server refuses a misspelt value before any policy sees it, so those are put right first."""
+        result, _, edits = self._examine(workload, uid, deep=True)
+        spelling = [
+            edit for each in result.findings if each.engine == "schema" and each.harmless for edit in each.edits
+        ]
+        return spelling + self._examine(workload.edited(spelling), uid, deep=True)[2] if spelling else edits
+
+    def examine(self, workload: Workload) -> tuple[Result, Object | None]:
+        """The result, and the pod that the server would store if it admits one. A live workload is asked of once."""
+        return self._examine(workload, None, deep=workload.origin is not None)[:2]
+
+    def _examine(self, workload: Workload, uid: int | None, *, deep: bool) -> tuple[Result, Object | None, list[Edit]]:
+        target = self._client.target
+        result = Result(workload, verified_as=self.caller, namespace=workload.namespace or target.namespace)
+        trial = Trial(self._client, result.namespace, self._defined, self._pace)
+        admitted, edits = None, list[Edit]()
+        try:
+            if self._outage:
+                raise self._outage
+            if workload.origin and target.flags.namespace not in (None, "", result.namespace):
+                result.unverified = f"its namespace is {result.namespace}, and -n says {target.flags.namespace}"
+            else:
+                admitted, edits = self._judge(result, trial, uid, deep)
+        except Invalid as error:
+            result.findings += _invalid(workload, str(error))
+        except (TypeError, AttributeError, KeyError):
+            result.findings += _invalid(workload, "it does not have the shape of a " + workload.kind)
+        except Failure as error:
+            result.unverified = error.message
+            if isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError):
+                self._outage = error  # Or each of the rest would wait as long.
+        result.findings += trial.notes
+        return result, admitted, edits
+
+    def _judge(self, result: Result, trial: Trial, uid: int | None, deep: bool) -> tuple[Object | None, list[Edit]]:
+        workload, namespace = result.workload, result.namespace
+        stored, answer = workload.manifest, None
+        if workload.origin:
+            answer = trial.of_object(workload)
+            stored = answer.body if isinstance(answer, Reply) else stored
+        if workload.kind == "Pod" and answer is not None:
+            pod = as_new(workload.manifest, namespace, rename=not isinstance(answer, Reply))
+        else:
+            pod, about_object = pod_of(stored, namespace), answer
+            answer = trial.of_pod(pod)
+            _add_about_object(result, about_object, answer)
+        if isinstance(answer, Reply):
+            self._add_admitted(result, pod, answer)
+            return answer.body, []
+        return None, self._add_refused(result, trial, pod, answer, uid, deep) if answer else []
+
+    def _add_admitted(self, result: Result, pod: Object, reply: Reply) -> None:
+        result.findings += map(_warning, reply.warnings)
+        if changes := mutations(pod, reply.body):
+            result.findings.append(Finding("mutation", "", "admission " + "; ".join(changes), severity="note"))
+        account = f"system:serviceaccount:{result.namespace}:{reply.body['spec'].get('serviceAccountName')}"
+        for annotation, (group, resource) in _ADMITTED_BY.items():
+            policy = dig(reply.body, "metadata", "annotations", annotation)
+            # A bare pod is made by the caller, so for that one the caller's rights are the right ones.
+            if policy and result.workload.kind != "Pod" and self.caller != account:
+                if self._may_use(account, result.namespace, {"group": group, "resource": resource, "name": policy}):
+                    result.verified_as = f"{self.caller}, with {account} allowed the same policy"
+                else:
+                    result.unverified = (
+                        f"{resource}/{policy} admitted it on the rights of {self.caller}, which its controller "
+                        f"lacks; check it with --as {account}"
+                    )
+
+    def _may_use(self, account: str, namespace: str, attributes: Object) -> bool:
+        groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"]
+        spec = {
+            "user": account,
+            "groups": groups,
+            "resourceAttributes": attributes | {"verb": "use", "namespace": namespace},
+        }
+        try:
+            path = api_path("localsubjectaccessreviews", namespace, api="authorization.k8s.io/v1")
+            return bool(self._client.review(path, {"spec": spec}).get("allowed"))
+        except Failure:
+            return False
+
+    def _add_refused(
+        self, result: Result, trial: Trial, pod: Object, violations: list[Violation], uid: int | None, deep: bool
+    ) -> list[Edit]:
+        from kubectl_secure.policy.reading import topics
+        from kubectl_secure.preflight.evidence import Evidence
+        from kubectl_secure.preflight.layers import Layers, as_findings, uncover
+
+        evidence = Evidence(self._client, result.namespace)
+
+        def theirs(found: list[Violation]) -> list[Violation]:
+            stand_in = [
+                v for v in found if trial.left_out and any(t.fields[0][6:] in trial.left_out for t in topics(v))
+            ]
+            if stand_in:
+                result.unverified = f"{stand_in[0].rule} refuses it for what had to be left out; install that first"
+            return [evidence.enrich(violation) for violation in found if violation not in stand_in]
+
+        def ask(changed: Object) -> list[Violation] | None:
+            try:
+                answer = trial.of_pod(changed)
+            except Invalid:
+                return None
+            return [] if isinstance(answer, Reply) else theirs(answer)
+
+        violations, notes = theirs(violations), list(trial.notes)
+        layers = uncover(pod, violations, ask, uid) if deep else Layers(as_findings(violations, pod))
+        trial.notes = notes  # Any later one is about a pod of our making.
+        # A rule that is applied to workloads as well as pods says the same twice.
+        said = set(map(_rule, layers.findings))
+        result.findings = layers.findings + [each for each in result.findings if _rule(each) not in said]
+        return layers.edits
+
+    def _pace(self) -> None:
+        if self._rate:
+            with self._turn:
+                time.sleep(max(0.0, self._next_at - time.monotonic()))
+                self._next_at = time.monotonic() + 1 / self._rate
+
+
+def _add_about_object(result: Result, answer: Reply | list[Violation] | None, of_pod: Reply | list[Violation]) -> None:
+    if isinstance(answer, Reply):
+        # Pod Security only warns of a workload, and the pod's own dry-run says the same with authority.
+        fresh = [text for text in answer.warnings if not text.startswith("would violate PodSecurity")]
+        result.findings += [
+            _warning(text) for text in fresh if not isinstance(of_pod, Reply) or text not in of_pod.warnings
+        ]
+    elif answer:
+        from kubectl_secure.preflight.layers import as_findings
+
+        result.findings += as_findings(answer, result.workload.template)
+
+
+def _rule(finding: Finding) -> tuple[str, str]:
+    return finding.engine, re.sub("autogen-(cronjob-)?", "", finding.rule)
+
+
+def _warning(text: str) -> Finding:
+    from kubectl_secure.policy.reading import fields
+    from kubectl_secure.policy.refusal import parse_refusal
+
+    found = parse_refusal(text)
+    about = tuple(dict.fromkeys(field for violation in found for field in fields(violation)))
+    return Finding(found[0].engine if found else "server", found[0].policy if found else "", text, "", about, "warning")
+
+
+def _invalid(workload: Workload, message: str) -> list[Finding]:
+    """The offline schema often knows the line and the right spelling, which the server does not give."""
+    from kubectl_secure.policy.schema import check_schema
+
+    located = [finding for finding in check_schema(workload) if finding.severity == "violation"]
+    return [Finding("server", "invalid", message), *located]

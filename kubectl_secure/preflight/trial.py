@@ -1,0 +1,103 @@
+"""The dry-runs for one workload: the object itself, and the pod that it would make."""
+
+import re
+from collections.abc import Callable
+
+from kubectl_secure.cluster.client import Client, Object, Reply, api_path
+from kubectl_secure.cluster.status import ApiError
+from kubectl_secure.errors import Unavailable
+from kubectl_secure.policy.controllers import as_new
+from kubectl_secure.policy.finding import Finding
+from kubectl_secure.policy.violation import Violation
+from kubectl_secure.policy.workload import KINDS, Workload
+
+_ABSENT = re.compile(
+    r'(serviceaccount) "([^"]+)" not found|no (PriorityClass) with name (\S+)|(RuntimeClass) "([^"]+)" not found'
+)
+_FIELDS = {
+    "serviceaccount": ("serviceAccountName", "serviceAccount"),
+    "priorityclass": ("priorityClassName", "priority"),
+    "runtimeclass": ("runtimeClassName",),
+}
+_IMMUTABLE = ("Pod", "Job")
+
+
+class Invalid(Exception):
+    """The server's own checks refuse it, before or apart from any policy."""
+
+
+class Trial:
+    """Each method gives the server's reply, or the violations. It raises Failure when there is no verdict."""
+
+    def __init__(self, client: Client, namespace: str, defined: set[tuple[str, str]], pace: Callable[[], None]) -> None:
+        self._client, self._namespace, self._defined, self._pace = client, namespace, defined, pace
+        self.left_out: list[str] = []
+        self.notes: list[Finding] = []
+
+    def of_object(self, workload: Workload) -> Reply | list[Violation]:
+        api, plural, _ = KINDS[workload.kind]
+        if workload.manifest.get("apiVersion") != api:
+            raise Invalid(f"{workload.kind} is served as {api}, and not as {workload.manifest.get('apiVersion')}")
+        path, manifest = api_path(plural, self._namespace, api=api), as_new(workload.manifest, self._namespace)
+        try:
+            return self._send("POST", path, manifest)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        if workload.kind in _IMMUTABLE:  # A change to one of these means a new one.
+            return self._send("POST", path, _renamed(manifest, self._namespace))
+        return self._send("PUT", api_path(plural, self._namespace, workload.name, api), manifest)
+
+    def of_pod(self, pod: Object) -> Reply | list[Violation]:
+        return self._send("POST", api_path("pods", self._namespace), pod)
+
+    def _send(self, method: str, path: str, manifest: Object) -> Reply | list[Violation]:
+        if self.left_out and manifest["kind"] == "Pod":
+            manifest = manifest | {"spec": {k: v for k, v in manifest["spec"].items() if k not in self.left_out}}
+        self._pace()
+        try:
+            return self._client.write(method, path, manifest, dry_run=True)
+        except ApiError as error:
+            if self._will_exist(error.message):
+                return self._send(method, path, manifest)
+            return self._violations(error)
+
+    def _will_exist(self, message: str) -> bool:
+        """A chart may define what its pods name. That is not there until the chart is installed."""
+        match = _ABSENT.search(message)
+        kind, name = filter(None, match.groups()) if match else ("", "")
+        if (kind.lower(), name) not in self._defined or _FIELDS[kind.lower()][0] in self.left_out:
+            return False
+        self.left_out += _FIELDS[kind.lower()]
+        self._note(kind, f"{kind} {name} is defined in the input and not yet in the cluster, so it was left out")
+        return True
+
+    def _violations(self, error: ApiError) -> list[Violation]:
+        from kubectl_secure.policy.refusal import parse_refusal
+
+        violations = parse_refusal(error.message, error.causes)
+        if not violations:
+            refused = error.code == 403 and "being terminated" not in error.message
+            if error.from_server and (refused or error.code in (400, 422)):
+                raise Invalid(error.message) from error
+            raise error
+        first = violations[0]
+        if first.outage or first.engine == "rbac":
+            raise Unavailable(first.message) from error
+        if first.engine == "quota" and first.message.startswith("exceeded"):
+            # Quota is the last to judge, so all else has passed.
+            self._note("quota", f"it would not fit in the quota today: {first.message}")
+            return []
+        return violations
+
+    def _note(self, rule: str, message: str) -> None:
+        if all(note.rule != rule for note in self.notes):
+            self.notes.append(Finding("server", rule, message, severity="note"))
+
+
+def _renamed(manifest: Object, namespace: str) -> Object:
+    """An exported Job carries the selector and labels that the server made from its old name and UID."""
+    manifest = as_new(manifest, namespace, rename=True)
+    if manifest["kind"] == "Job" and manifest["spec"].get("selector"):
+        return manifest | {"spec": manifest["spec"] | {"manualSelector": True}}
+    return manifest
