@@ -23,6 +23,7 @@ REMOVED = {
 FALSE_BY_DEFAULT = ("hostNetwork", "hostPID", "hostIPC", "privileged")
 _QUANTITY = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?\s*")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
+_PLAIN: dict[type, str] = {str: "str", int: "int", bool: "bool"}
 _EXPECTED = {
     "str": "a string",
     "choice": "a string",
@@ -69,9 +70,9 @@ class _Walk:
         fields = fields_of(model)
         for key, item in value.items():
             if (shape := fields.get(key)) is None:
-                self.unknown(item, model, (*path, str(key)))
-            # Most fields are strings, and this spares them a call and a path.
-            elif not (type(item) is str and shape.kind == "str"):
+                self.unknown(item, model, path, key)
+            # Most fields are plain scalars, and this spares them a call and a path.
+            elif _PLAIN.get(type(item)) != shape.kind:
                 self.value(item, shape, (*path, key))
 
     def value(self, value: Any, shape: Shape, path: Path) -> None:
@@ -85,7 +86,8 @@ class _Walk:
                 self.value(item, inner, (*path, index))
         elif inner and kind == "map" and isinstance(value, dict):
             for key, item in value.items():
-                self.value(item, inner, (*path, str(key)))
+                if _PLAIN.get(type(item)) != inner.kind:
+                    self.value(item, inner, (*path, str(key)))
         elif kind == "choice" and isinstance(value, str):
             self.choice(value, name, path)
         elif not _is_scalar(value, kind):
@@ -103,13 +105,15 @@ class _Walk:
         edits = self.edits(path, meant) if meant else ()
         self.report("invalid-value", f'{_dotted(path)} cannot be "{value}"', remedy, path, edits, meant in CONFINING)
 
-    def unknown(self, value: Any, model: str, path: Path) -> None:
-        edits = self.edits(path, None)
-        rule, remedy = diagnose(model, str(path[-1]), bool(edits))
-        idle = value is False and path[-1] in FALSE_BY_DEFAULT
+    def unknown(self, value: Any, model: str, parent: Path, key: Any) -> None:
+        path = (*parent, str(key))
+        # YAML allows a number as a key, and an edit cannot name one.
+        edits = self.edits(path, None) if isinstance(key, str) else ()
+        rule, remedy = diagnose(model, str(key), bool(edits))
+        idle = value is False and key in FALSE_BY_DEFAULT
         if idle:
             remedy += " As false is the default, it can simply be removed."
-        message = f"{path[-1]} is not a field of {_dotted(path[:-1]) or self.workload.kind}"
+        message = f"{key} is not a field of {_dotted(parent) or self.workload.kind}"
         self.report(rule, message, remedy, path, edits, idle)
 
     def edits(self, path: Path, value: Any) -> tuple[Edit, ...]:

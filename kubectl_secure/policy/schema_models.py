@@ -46,6 +46,9 @@ def _field(model: str, name: str, text: str) -> Shape:
     # The server writes a status, and ignores the one that it is sent.
     if name in ("status", "managedFields") and text != "str":
         return Shape("any")
+    # `object` stands for int-or-string, but also for a struct with no fields.
+    if text == "object" and name not in ("port", "maxSurge", "maxUnavailable"):
+        return Shape("any")
     return _shape(text, (model, name) in _QUANTITIES)
 
 

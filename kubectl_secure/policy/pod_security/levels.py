@@ -125,9 +125,12 @@ _pointer = functools.lru_cache(maxsize=1024)(pointer)
 def _fits(parent: Any, edit: Edit) -> bool:
     """False where something other than a mapping stands in the edit's way, such as `securityContext: []`."""
     for part in edit.path[:-1]:
-        if not isinstance(parent, list if isinstance(part, int) else dict):
+        if isinstance(parent, dict):
+            parent = parent.get(part)
+        elif isinstance(parent, list) and isinstance(part, int):
+            parent = parent[part]
+        else:
             return False
-        parent = parent[part] if isinstance(part, int) else parent.get(part)
         if parent is None:
             return True
     return isinstance(parent, dict)

@@ -32,7 +32,7 @@ def baseline(pod: Subject, minor: int) -> Breaches:
 def restricted(pod: Subject, minor: int) -> Breaches:
     for index, volume in entries(pod.spec.get("volumes")):
         # With no source at all, the server makes it an emptyDir.
-        sources = [str(key) for key, value in volume.items() if key != "name" and value is not None]
+        sources = [key for key, value in volume.items() if isinstance(key, str) and key != "name" and value is not None]
         if sources and not any(source in ALLOWED for source in sources):
             yield _breach(index, volume, sources)
 
