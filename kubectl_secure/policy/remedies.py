@@ -27,13 +27,13 @@ def role_hint(namespace: str, verbs: str, resource: str) -> str:
     return f"ask for this role: kubectl create {create} --verb={verbs} --resource={resource}"
 
 
-def remedy(violation: Violation) -> str:
+def remedy(violation: Violation, *, flags: bool = True) -> str:
     """For someone who has only the refusal, and a manifest to edit."""
     if general := _not_about_the_pod(violation):
         return general
     advice = []
     for topic in topics(violation):
-        flag = f" ({_flag(topic, violation)})" if topic.name in USERS_TO_GIVE and topic.flag else ""
+        flag = f" ({_flag(topic, violation)})" if flags and topic.name in USERS_TO_GIVE and topic.flag else ""
         advice.append(topic.remedy + flag)
     return "; ".join(advice) or _UNSAID
 

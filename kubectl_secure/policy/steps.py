@@ -71,6 +71,8 @@ def _for_topic(topic: Topic, violation: Violation, pod: Object, uid: int | None)
         stated = stated_ids(violation, topic.name)
         if chosen := stated[0] if len(stated) == 1 and not _is_bound(violation) else uid:
             yield from _filling(pod, topic.fields[0].rpartition("/")[2], chosen, True, _USER)
+    elif topic.name == "token":
+        yield Step((Edit(("spec", "automountServiceAccountToken"), False),))
     elif topic.name == "drop":
         yield _dropping(pod, named_capabilities(violation.message) or ["ALL"])
     elif topic.name in ("labels", "annotations"):

@@ -33,7 +33,9 @@ def as_findings(violations: list[Violation], pod: Object) -> list[Finding]:
     # What the server saw and we cannot is in a container that admission injected.
     names = {container.get("name") for container in containers(pod)}
     rest = [each for each in violations if each not in own or not exact or set(container_names(each)) - names]
-    return exact + [Finding(v.engine, v.policy, v.message, remedy(v), tuple(_placed(v, pod))) for v in rest]
+    return exact + [
+        Finding(v.engine, v.policy, v.message, remedy(v, flags=False), tuple(_placed(v, pod))) for v in rest
+    ]
 
 
 def _placed(violation: Violation, pod: Object) -> Iterator[str]:

@@ -23,7 +23,8 @@ from kubectl_secure.preflight.trial import Invalid, Trial
 
 # The modules that read refusals are imported where they are used, since most runs meet none.
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 CONNECTIONS = 8
 # These admit on the caller's own rights as well as the service account's, and name the policy that did.
 _ADMITTED_BY = {

@@ -39,7 +39,7 @@ def sweep(client: Client, namespace: str | None) -> Sweep:
 def _take(found: Sweep, top: dict[str, str], item: Object) -> None:
     metadata, status = item["metadata"], item.pop("status", {})
     metadata.pop("managedFields", None)
-    owner = next((each for each in metadata.get("ownerReferences", []) if each.get("controller")), {})
+    owner: Object = next((each for each in metadata.get("ownerReferences", []) if each.get("controller")), {})
     # A static pod passes no admission, and what has ended will not be made again.
     if owner.get("kind") == "Node" or status.get("phase") in ("Succeeded", "Failed") or status.get("completionTime"):
         return

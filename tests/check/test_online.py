@@ -1,0 +1,218 @@
+"""`check` against the real API server."""
+
+import copy
+import json
+
+import pytest
+import yaml
+
+from tests.cluster.waiting import wait_until
+from tests.negotiation.site import each
+from tests.shared import shared
+
+CONTAINER = {"name": "app", "image": "lab.invalid/distroless:1"}
+HARDENED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": True}
+HARDENED |= {"seccompProfile": {"type": "RuntimeDefault"}}
+
+
+def workload(kind="Deployment", *, hardened=True, name="web", **spec):
+    container = CONTAINER | ({"securityContext": copy.deepcopy(HARDENED)} if hardened else {})
+    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], **spec}}
+    head = {"kind": kind, "metadata": {"name": name}}
+    if kind == "Pod":
+        return {"apiVersion": "v1", **head, "spec": template["spec"]}
+    if kind.endswith("Job"):
+        template["spec"]["restartPolicy"] = "Never"
+        body = {"template": template, "suspend": True}
+        body = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": body}} if kind == "CronJob" else body
+        return {"apiVersion": "batch/v1", **head, "spec": body}
+    selector = {"selector": {"matchLabels": {"app": name}}} | ({} if kind == "DaemonSet" else {"replicas": 0})
+    return {"apiVersion": "apps/v1", **head, "spec": {"template": template, **selector}}
+
+
+def check(space, *manifests, flags=(), code):
+    source = ("-f", "-") if manifests else ()
+    done = space.secure("check", *source, *flags, input=yaml.safe_dump_all(manifests).encode())
+    assert done.returncode == code, (done.stdout, done.stderr)
+    return " ".join((done.stdout + done.stderr).decode().split())
+
+
+KINDS = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"]
+
+
+def test_a_workload_whose_pods_would_be_refused_fails_where_kubectl_passes(space):
+    loose = [workload(kind, hardened=False) for kind in KINDS]
+    assert space.kubectl("apply", "--dry-run=server", "-f", "-", input=json.dumps(loose[1])).returncode == 0
+    said = check(space, *loose, code=77)
+    assert said.count("securityContext.allowPrivilegeEscalation") >= len(KINDS)
+    assert space.user in check(space, *map(workload, KINDS), code=0)
+    assert space.kubectl("get", "all", "-o", "name").stdout == ""
+
+
+def test_what_exists_already_is_checked_as_it_is_now_written(space):
+    space.apply(*(workload(kind, nodeSelector={"no": "node"}) for kind in KINDS))
+    check(space, *map(workload, KINDS), code=0)
+    for kind in ("Pod", "Deployment", "Job"):
+        check(space, workload(kind, hardened=False), code=77)
+
+
+def test_the_pod_is_the_controllers(site):
+    site.vap("has(object.metadata.ownerReferences)", "No bare pods.")
+    stateful = workload("StatefulSet")
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    stateful["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    stateful["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+    check(site.space, stateful, workload(), workload("CronJob"), code=0)
+    assert "No bare pods" in check(site.space, workload("Pod"), code=77)
+
+
+def test_every_layer_is_reported_and_fix_makes_only_what_is_stated(site):
+    site.vap(each("c.?securityContext.?readOnlyRootFilesystem.orValue(false)"), "Root filesystem must be read-only.")
+    site.vap("'team' in object.metadata.?labels.orValue({})", "The label `team` is required.")
+    site.vap(each("has(c.livenessProbe)"), "A livenessProbe is required.")
+    site.vap("object.spec.?securityContext.?runAsUser.orValue(0) == 4242", "runAsUser must be 4242")
+    site.quota({"limits.memory": "10Mi"})
+    loose = workload(hardened=False, hostPID=True)
+    said = check(site.space, loose, code=77)
+    layers = ["hostPID", "seccompProfile", "read-only", "`team`", "livenessProbe", "4242", "must specify limits.memory"]
+    assert [layer for layer in layers if layer not in said] == []
+    assert "exceeded" not in said
+
+    fixed = site.space.secure("fix", "-f", "-", input=yaml.safe_dump(loose).encode())
+    spec = yaml.safe_load(fixed.stdout)["spec"]["template"]["spec"]
+    [container] = spec["containers"]
+    assert (fixed.returncode, spec["hostPID"], spec["securityContext"]["runAsUser"]) == (77, True, 4242)
+    assert (container["securityContext"]["readOnlyRootFilesystem"], set(container)) == (
+        True,
+        {*CONTAINER, "securityContext"},
+    )
+
+
+def test_a_chart_may_define_its_own_service_account(space):
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "own"}}
+    assert "defined in the input" in check(space, account, workload(serviceAccountName="own"), code=0)
+    check(space, account, workload(serviceAccountName="own", hardened=False), code=77)
+    assert "not found" in check(space, workload(serviceAccountName="own"), code=77)
+
+
+def test_a_full_quota_is_a_note_and_a_mutation_is_shown(site):
+    site.limit_range({"type": "Container", "default": {"cpu": "300m"}})
+    assert "300m" in check(site.space, workload(), code=0)
+    site.quota({"pods": "0"})
+    assert "would not fit" in check(site.space, workload(), code=0)
+
+
+def test_a_value_that_the_server_finds_invalid_gets_its_spelling(space):
+    bad = workload()
+    bad["spec"]["template"]["spec"]["containers"][0]["securityContext"]["procMount"] = "DefaultProcMount"
+    assert "Spell it Default" in check(space, bad, code=77)
+
+
+def test_a_missing_namespace_or_permission_is_not_verified(space, make_space, cluster):
+    as_admin = ("--kubeconfig", cluster.admin_kubeconfig, "-n", "absent")
+    assert "not found" in check(space, workload(), flags=as_admin, code=69)
+    assert "not found" in check(space, flags=as_admin, code=69)
+    narrow = make_space(rules=[{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["*"]}])
+    assert "cannot create" in check(narrow, workload(hardened=False), code=69)
+    assert "may not list" in check(narrow, flags=("-n", narrow.name), code=69)
+
+
+def test_no_workload_is_no_pass(space):
+    check(space, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x"}}, code=65)
+    check(space, code=65)
+
+
+def test_throttling_is_waited_out(space, proxy):
+    proxy.answer("dryRun", 429, times=3, headers={"Retry-After": "0"})
+    check(space.through(proxy), workload(), code=0)
+    assert all("dryRun=All" in line for line in proxy.lines if "/namespaces/" in line)
+
+
+def test_an_admins_pass_under_pod_security_policy_is_unverified(make_space, old_space, old_cluster):
+    bare = make_space(old_cluster, psp=None)
+    as_admin = ("--kubeconfig", old_cluster.admin_kubeconfig, "-n")
+    assert "--as system:serviceaccount:" in check(bare, workload(), flags=(*as_admin, bare.name), code=69)
+
+
+def test_a_live_sweep_asks_once_for_each_owner(make_space, proxy):
+    space = make_space(level=None)
+    running = workload(hardened=False, nodeSelector={"no": "node"})
+    running["spec"]["replicas"] = 3
+    space.apply(running, workload("CronJob"), workload("Pod", name="bare", nodeSelector={"no": "node"}))
+    wait_until(lambda: len(space.pods()) == 4)
+    check(space.through(proxy), flags=[f"ns/{space.name}"], code=0)
+    assert sum("dryRun" in line for line in proxy.lines) == 3
+    assert all("limit=" in line for line in proxy.lines if line.startswith("GET"))
+    space.cluster.kubectl("label", "namespace", space.name, "pod-security.kubernetes.io/enforce=restricted")
+    assert wait_until(lambda: space.secure("check", "deploy/web").returncode == 77)
+
+
+def test_migration_names_what_breaks_and_what_leans_on_mutation(make_space, old_cluster):
+    rules = {field: {"rule": "RunAsAny"} for field in ("fsGroup", "seLinux", "supplementalGroups")}
+    psp = rules | {"runAsUser": {"rule": "MustRunAsNonRoot"}, "volumes": ["*"], "hostPID": True}
+    space = make_space(old_cluster, level=None, psp=psp)
+    leaning = workload(name="leaning", nodeSelector={"no": "node"})
+    del leaning["spec"]["template"]["spec"]["containers"][0]["securityContext"]["runAsNonRoot"]
+    leaning["spec"]["replicas"] = 1
+    space.apply(leaning)
+    wait_until(space.pods)
+    flags = (f"ns/{space.name}", "--level=restricted:v1.24")
+    assert "passes only because" in check(space, flags=flags, code=0)
+    space.apply(workload(name="host", hostPID=True))
+    report = json.loads(space.secure("check", *flags, "-o", "json").stdout)
+    assert '"privileged"' in json.dumps(report) and "hostPID" in json.dumps(report)
+
+
+def test_public_workloads_get_the_verdict_of_their_real_pods(make_space):
+    """The judge is the real controller: it makes a pod, or says in an event that it could not."""
+    space = make_space(level="baseline")
+    space.cluster.api(
+        "POST", f"{space.path}/resourcequotas", {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
+    )
+    wait_until(lambda: space.cluster.api("GET", f"{space.path}/resourcequotas/none")["status"].get("used"))
+    manifests = []
+    for path in sorted(shared("data/workloads").rglob("*.y*ml")):
+        try:
+            found = [each for each in yaml.safe_load_all(path.read_text()) if isinstance(each, dict)]
+        except yaml.YAMLError:
+            continue
+        manifests += [each for each in found if each.get("kind") in (*KINDS, "ReplicationController")]
+    for number, manifest in enumerate(manifests):
+        manifest["metadata"] = {"name": f"w{number}"}
+    done = space.secure(
+        "check",
+        "-f",
+        "-",
+        "-o",
+        "json",
+        input=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}).encode(),
+    )
+    ours = {each["name"]: each["status"] == "pass" for each in json.loads(done.stdout)["results"]}
+    assert len(ours) == len(manifests) > 50
+
+    def really(manifest):
+        """With no room for any pod, one that admission lets through is stopped by the quota, which judges last."""
+        api = manifest["apiVersion"]
+        path = f"/{'apis' if '/' in api else 'api'}/{api}/namespaces/{space.name}/{manifest['kind'].lower()}s"
+        if "replicas" in manifest["spec"]:
+            manifest["spec"]["replicas"] = 1
+        if manifest["kind"] == "DaemonSet":
+            manifest["spec"]["template"]["spec"] |= {"nodeSelector": None, "affinity": None}
+        answer = space.cluster.request("POST", path + "?fieldValidation=Strict", manifest)
+        return None if answer.ok else "exceeded quota" in answer.text
+
+    def from_events():
+        events = space.cluster.api("GET", f"{space.path}/events?fieldSelector=reason=FailedCreate")["items"]
+        verdicts = {
+            event["involvedObject"]["name"].partition("-")[0]: "exceeded quota" in event["message"] for event in events
+        }
+        return all(name in verdicts for name, verdict in real.items() if verdict is None) and verdicts
+
+    real = {manifest["metadata"]["name"]: really(manifest) for manifest in manifests}
+    assert ours == real | wait_until(from_events, 60)
+    assert set(ours.values()) == {True, False}
+
+
+@pytest.mark.parametrize("flags", [["-A", "deploy/x"], ["-A", "-f", "x"], ["--offline", "-A"], ["--level=strict"]])
+def test_flags_that_contradict(offline, flags):
+    assert offline("check", *flags).returncode == 64
