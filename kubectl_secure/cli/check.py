@@ -74,7 +74,10 @@ def _manifests_on_stdin(flags: GlobalFlags) -> bool:
     """An empty pipe is a command that failed, and must not pass, unless -n asks for the live namespace."""
     mode = os.fstat(0).st_mode
     piped = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
-    return piped and (not flags.namespace or bool(sys.stdin.buffer.peek(1)))  # type: ignore[union-attr]
+    if piped and flags.namespace and not sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        console.warn(f"stdin is empty, so the live workloads of {flags.namespace} are checked; -f - would be an error")
+        return False
+    return piped
 
 
 def _connect(flags: GlobalFlags) -> "Client":
