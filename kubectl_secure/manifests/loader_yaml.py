@@ -125,6 +125,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, first_line: int, piece: str) -> F
     last = piece.rstrip().count("\n")
     line = min(error.problem_mark.line if error.problem_mark else 0, last)
     problem = str(error.problem)
+    if "nesting depth" in problem:  # A recent libyaml looks ahead, and meets its own higher limit first.
+        return too_deep(line + first_line)
     if error.context_mark and error.context_mark.line < line:
         problem += f", {error.context} from line {error.context_mark.line + first_line}"
     if re.match(r" *\t", piece.split("\n", line + 1)[line]):

@@ -1,5 +1,8 @@
 """Find the Kubernetes objects in a document, and tell which of them make pods."""
 
+import difflib
+import functools
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,12 +76,20 @@ def _misnamed(data: Object, kind: str, version: str) -> str:
         return ""
     if not kind:
         return "this object has no kind" if version and "spec" in data else ""
-    meant = next((name for name in KINDS if name.lower() == kind.lower()), None)
+    meant = _nearest_kind(kind)
     if not meant or (version and is_workload(data)):
         return ""
     if meant != kind:
-        return f"the kind {kind} is spelled {meant}" if version else ""
+        return f"the kind {kind!r} is spelled {meant}" if version else ""
     return f"a {kind} needs apiVersion: {KINDS[kind][0]}"
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest_kind(kind: str) -> str:
+    """The cutoff is above the nearest real kinds, OpenShift's Template and DeploymentConfig."""
+    names = {name.lower(): name for name in KINDS}
+    near = difflib.get_close_matches(unicodedata.normalize("NFKC", kind).strip().lower(), names, 1, 0.85)
+    return names[near[0]] if near and not kind.endswith("List") else ""
 
 
 def _group(version: str) -> str:

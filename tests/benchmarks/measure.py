@@ -17,14 +17,14 @@ def timed(command, env, *, stdin=subprocess.DEVNULL, codes=(0,)) -> float:
     return seconds
 
 
-def peak_megabytes(process: subprocess.Popen) -> float:
+def peak_megabytes(process: subprocess.Popen, code: int = 0) -> float:
     """Wait for the process. The kernel's own figure would include what it inherited from us before its exec."""
     peak = 0
     while process.poll() is None:
         with open(f"/proc/{process.pid}/status") as status:
             peak = next((int(line.split()[1]) for line in status if line.startswith("VmHWM")), peak)
         time.sleep(0.02)
-    assert process.returncode == 0
+    assert process.returncode == code
     return peak / 1024
 
 
