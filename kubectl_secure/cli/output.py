@@ -4,11 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import yaml
-
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.cluster.kubectl import run_locally
 from kubectl_secure.session.stdio import write_all
+from kubectl_secure.text.spelling import stream
 
 _OURS = ("json", "yaml", "name")
 _KUBECTLS = (
@@ -24,20 +23,6 @@ def _parse_format(text: str) -> str:
 
 
 OUTPUT = Parsed("FORMAT", _parse_format)
-
-
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    # kubectl reads more words as booleans and numbers than PyYAML does: `y`, `n`, `1e3`, `0o7`, `+_1`.
-    risky = text.lower() in ("y", "n") or text.lstrip("+-._")[:1].isdecimal()
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else "|" if "\n" in text else None)
-
-
-_Dumper.add_representer(str, _text)
 
 
 def print_text(text: str) -> None:
@@ -59,7 +44,7 @@ def render(objects: Sequence[dict[str, Any]], form: str | None, verb: str, param
         suffix = "" if form else f" {verb}"
         return "".join(f"{item['kind'].lower()}/{item['metadata']['name']}{suffix}\n" for item in objects)
     if form == "yaml":
-        return yaml.dump_all(objects, Dumper=_Dumper, width=2**20)
+        return stream(objects)
     document = "".join(json.dumps(item, indent=4) + "\n" for item in objects)
     if form == "json":
         return document

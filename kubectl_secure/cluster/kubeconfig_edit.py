@@ -4,8 +4,6 @@ import codecs
 import contextlib
 import json
 import os
-import stat
-import tempfile
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -13,8 +11,10 @@ from typing import Any
 
 import yaml
 
-from kubectl_secure.cluster import splice
 from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.text.replacement import replace_file, write_temporary
+from kubectl_secure.text.splice import Splicer
+from kubectl_secure.text.tree import parse
 
 _LOCK_SECONDS = 2.0
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
@@ -35,26 +35,30 @@ class Draft:
 
     def set_user(self, name: str, key: str, value: object, replacing: Collection[str], whole: dict[str, Any]) -> None:
         """`whole` is the entry as it is to be, for one that has no lines of its own: an alias, a merge or null."""
-        expected, users = _data(self._text), splice.parse(self._text).get("users")
+        root = parse(self._text)
+        expected, users, splicer = _data(self._text), root.get("users"), Splicer(self._text, root, flow_as_json=True)
         if not users or not users.children:
             raise self._tangled(name)
         index = next((at for at, item in enumerate(expected["users"]) if item and item.get("name") == name), None)
         if index is None or not (item := users.children[index]).pairs:
             raise self._tangled(name)
         if (user := item.get("user")) and user.pairs and not user.get("<<"):
-            text = splice.put(self._text, user, key, value, replacing=replacing)
+            splicer.put(user, key, value, replacing=replacing)
             others = {field: old for field, old in expected["users"][index]["user"].items() if field not in replacing}
             expected["users"][index]["user"] = others | {key: _as_read(value)}
         else:
-            text = splice.put(self._text, item, "user", whole)
+            splicer.put(item, "user", whole)
             expected["users"][index]["user"] = _as_read(whole)
-        self._accept(text, expected, name)
+        self._accept(splicer.result(), expected, name)
 
     def add(self, kind: str, name: str, fields: dict[str, Any]) -> None:
         item, expected = {"name": name, kind: fields}, _data(self._text)
         present = expected.get(f"{kind}s")
         expected[f"{kind}s"] = [*(present if isinstance(present, list) else ()), _as_read(item)]
-        self._accept(splice.append(self._text, splice.parse(self._text), f"{kind}s", item), expected, name)
+        root = parse(self._text)
+        splicer = Splicer(self._text, root, flow_as_json=True)
+        splicer.append(root, f"{kind}s", item)
+        self._accept(splicer.result(), expected, name)
 
     def require_writable(self) -> None:
         if not (os.access(self._real, os.W_OK) and os.access(self._real.parent, os.W_OK)):
@@ -64,7 +68,7 @@ class Draft:
     def trial_copy(self) -> Iterator[Path]:
         """Beside the file, so that relative paths lead to the same places."""
         with self._reporting():
-            copy = self._write_in(self.file.parent)
+            copy = write_temporary(self.file.parent, self._encoded())
         try:
             yield copy
         finally:
@@ -75,26 +79,10 @@ class Draft:
             # kubectl locks the name that it was given, which may be either of these.
             for path in dict.fromkeys((self._real, self.file.parent.resolve() / self.file.name)):
                 held.enter_context(_kubectl_lock(path))
-            if self.file.read_bytes() != self._original:
-                raise Unavailable(f"{self.file} was changed meanwhile, so it is left as it is", "run this again")
-            old, new = self._real.stat(), self._write_in(self._real.parent)
-            held.callback(new.unlink, missing_ok=True)
-            if (new.stat().st_uid, new.stat().st_gid) != (old.st_uid, old.st_gid):
-                os.chown(new, old.st_uid, old.st_gid)
-            new.chmod(stat.S_IMODE(old.st_mode))
-            new.replace(self._real)
+            replace_file(self.file, self._original, self._encoded())
 
-    def _write_in(self, folder: Path) -> Path:
-        descriptor, name = tempfile.mkstemp(dir=folder, prefix=".kubectl-secure-")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(self._mark + self._text.encode(_MARKS[self._mark]))
-                file.flush()
-                os.fsync(descriptor)
-        except BaseException:
-            os.unlink(name)
-            raise
-        return Path(name)
+    def _encoded(self) -> bytes:
+        return self._mark + self._text.encode(_MARKS[self._mark])
 
     def _accept(self, text: str, expected: object, name: str) -> None:
         with contextlib.suppress(yaml.YAMLError):

@@ -16,12 +16,12 @@ from kubectl_secure.cli.output import print_text
 from kubectl_secure.cli.sources.command import SOURCES
 from kubectl_secure.cluster import kubeconfig
 from kubectl_secure.cluster.kubeconfig_edit import Draft
-from kubectl_secure.cluster.splice import block
 from kubectl_secure.cluster.target import resolve
 from kubectl_secure.console import console, printable
 from kubectl_secure.credentials.stanza import SHADOWS
 from kubectl_secure.credentials.stanza_secrets import masked
 from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.text.spelling import block
 
 _SOURCES = "\n".join(f"  {name:<17}{summary}" for name, summary in SOURCES.items())
 _HELP = f"""\

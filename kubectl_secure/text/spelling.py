@@ -1,0 +1,68 @@
+"""Write values as YAML that kubectl reads back unchanged."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+
+_UNFOLDED = 2**30
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # kubectl reads more words as booleans and numbers than PyYAML does: `y`, `n`, `1e3`, `0o7`, `+_1`.
+    risky = text.lower() in ("y", "n") or text.lstrip("+-._")[:1].isdecimal()
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def stream(objects: Iterable[object]) -> str:
+    """Whole documents, as `kubectl -o yaml` prints them."""
+    return yaml.dump_all(objects, Dumper=_Dumper, width=_UNFOLDED)
+
+
+def inline(value: object) -> str:
+    """On one line, in flow style."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{inline(key)}: {inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    return _scalar(value, flow=True)
+
+
+def block(value: object, step: int = 2, dash: int = 0) -> list[str]:
+    """As lines, by default in the style that kubectl writes. `dash` is how far a list is indented under its key."""
+    lines = []
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            inner = block(item, step, dash)
+            if item and isinstance(item, dict | list):
+                indent = " " * (step if isinstance(item, dict) else dash)
+                lines += [f"{inline(key)}:", *(indent + line for line in inner)]
+            else:
+                lines.append(f"{inline(key)}: {inner[0]}")
+    elif isinstance(value, list) and value:
+        for item in value:
+            first, *rest = block(item, step, dash)
+            lines += [f"- {first}", *(f"  {line}" for line in rest)]
+    else:
+        # Outside brackets, a text needs no quotes for its commas and colons.
+        lines.append(_scalar(value, flow=False) if isinstance(value, str) else inline(value))
+    return lines
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _scalar(value: Any, *, flow: bool) -> str:
+    dump = functools.partial(yaml.dump, width=_UNFOLDED, allow_unicode=True)
+    if isinstance(value, str) and not value.isprintable():
+        return str(dump(value, Dumper=yaml.CSafeDumper, default_style='"')).rstrip("\n")
+    # As a list's only item, since a bare scalar gets a document's end marker.
+    listed = str(dump([value], Dumper=_Dumper, default_flow_style=flow)).rstrip("\n")
+    return listed[1:-1] if flow else listed[2:]
