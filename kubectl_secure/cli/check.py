@@ -14,7 +14,7 @@ from kubectl_secure.cli.results import exit_code, print_results, progress
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.console import console
-from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.errors import Refused, Unavailable, UsageError
 from kubectl_secure.manifests.sources import read_sources
 from kubectl_secure.policy.pod_security.levels import Level, parse_level
 from kubectl_secure.policy.workload import Result
@@ -138,12 +138,8 @@ def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, An
 
     judged = list(progress(in_parallel(examine, found.workloads), len(found.workloads), "checking"))
     results = [result for result, _ in judged]
-    if results or not found.unreadable:
-        summary = summarise(client, judged, namespace) if level and not names else []
-        print_results(results, [], params["output"], summary=summary)
-    if found.unreadable:
-        gap = f"you may not list {', '.join(found.unreadable)}, so those are not verified"
-        if exit_code(results, []) != 77:
-            raise Unavailable(gap)
-        console.warn(gap)
-    return exit_code(results, [])
+    gaps = [f"you may not list {', '.join(found.unreadable)}, so those are not verified"] if found.unreadable else []
+    summary = summarise(client, judged, namespace) if level and not names else []
+    print_results(results, gaps, params["output"], summary=summary)
+    code = exit_code(results, [])
+    return Unavailable.exit_code if gaps and code != Refused.exit_code else code

@@ -8,7 +8,7 @@ from kubectl_secure.console import console
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.manifests.edit import Change, edit_text
 from kubectl_secure.manifests.edit_document import same
-from kubectl_secure.manifests.sources import Source, _fill
+from kubectl_secure.manifests.sources import Source, fill
 from kubectl_secure.text.diff import unified_diff
 from kubectl_secure.text.replacement import replace_file
 from kubectl_secure.text.splice import Splice, spliced
@@ -45,7 +45,7 @@ class Revision:
 
 
 def source_of(name: str, data: bytes) -> Source:
-    return _fill(Source(name), data)
+    return fill(Source(name), data)
 
 
 def revise(source: Source, changes: list[Change]) -> Revision:

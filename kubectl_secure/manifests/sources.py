@@ -81,7 +81,7 @@ def _read(filename: str) -> Source:
         reason = "URLs are not fetched; pipe it to -f -" if is_url else error.strerror
         source.errors.append(f"{source.name}: cannot read it: {reason}")
         return source
-    return _fill(source, data)
+    return fill(source, data)
 
 
 def _build(folder: str) -> Source:
@@ -92,10 +92,10 @@ def _build(folder: str) -> Source:
     except UsageError as error:
         source.errors.append(f"{source.name}: {error.message}")
         return source
-    return _fill(source, text.encode())
+    return fill(source, text.encode())
 
 
-def _fill(source: Source, data: bytes) -> Source:
+def fill(source: Source, data: bytes) -> Source:
     if len(data) > MAX_BYTES:
         source.errors.append(f"{source.name}: larger than {MAX_BYTES >> 20} MiB; split it into several files")
         return source
