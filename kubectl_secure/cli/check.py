@@ -101,13 +101,14 @@ def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
         level = level or parse_level("restricted")
         results = [judge(workload, level) for workload in progress(workloads, len(workloads), "checking")]
     elif workloads:
-        from kubectl_secure.preflight.migration import add_level
+        from kubectl_secure.preflight.migration import add_level, enforced_by_input
         from kubectl_secure.preflight.online import Judge, in_parallel
 
         examined = in_parallel(Judge(_connect(flags), others, params["rate"] or 0).examine, workloads)
+        coming = enforced_by_input(others)
         for result, admitted in progress(examined, len(workloads), "checking"):
-            if level:
-                add_level(result, level, admitted)
+            for each in filter(None, (level, coming.get(result.namespace))):
+                add_level(result, each, admitted)
             results.append(result)
     print_results(results, errors, params["output"])
     return exit_code(results, errors)
@@ -116,7 +117,7 @@ def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
 def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, Any]) -> int:
     from kubectl_secure.cluster.workloads import get_workload
     from kubectl_secure.policy.workload import Workload
-    from kubectl_secure.preflight.migration import add_level, summarise
+    from kubectl_secure.preflight.migration import add_level, speaks_for, summarise
     from kubectl_secure.preflight.online import Judge, in_parallel
     from kubectl_secure.preflight.sweep import Sweep, require_namespace, sweep
 
@@ -133,6 +134,8 @@ def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, An
     def examine(workload: Workload) -> tuple[Result, str]:
         # For a level, a running pod is better evidence than a dry-run, and loads no webhook.
         sample = found.samples.get(workload.manifest["metadata"]["uid"]) if level else None
+        if sample and not speaks_for(sample, workload.template, level):
+            sample = None
         result, pod = (Result(workload, namespace=workload.namespace), sample) if sample else judge.examine(workload)
         return result, add_level(result, level, pod) if level else ""
 
@@ -140,6 +143,7 @@ def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, An
     results = [result for result, _ in judged]
     gaps = [f"you may not list {', '.join(found.unreadable)}, so those are not verified"] if found.unreadable else []
     summary = summarise(client, judged, namespace) if level and not names else []
+    summary = [row | {"could_enforce": "unknown"} for row in summary] if gaps else summary
     print_results(results, gaps, params["output"], summary=summary)
     code = exit_code(results, [])
     return Unavailable.exit_code if gaps and code != Refused.exit_code else code

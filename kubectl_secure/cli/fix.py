@@ -17,13 +17,14 @@ from kubectl_secure.cli.results.text_form import render_text
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.console import STDERR, console
-from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.errors import Failure, Unavailable, UsageError
 from kubectl_secure.manifests.edit import Change
 from kubectl_secure.manifests.edit_source import Revision, revise, source_of
 from kubectl_secure.manifests.sources import MAX_BYTES, STDIN, Source, read_sources
 from kubectl_secure.policy.finding import Edit, pointer
 from kubectl_secure.policy.offline import judge
 from kubectl_secure.policy.pod_security.levels import Level, parse_level
+from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.workload import Result, Workload
 from kubectl_secure.preflight.offline_fix import offline_edits
 from kubectl_secure.session.stdio import read_stdin, stdin_is_null, write_all
@@ -74,9 +75,15 @@ def command(click_context: click.Context, /, **params: Any) -> int:
     readable = [source for source in sources if not source.errors]
     errors = [error for source in sources for error in source.errors]
     workloads = [workload for source in readable for workload in source.workloads]
-    policy = _offline(params) if params["offline"] or not workloads else _online(params, flags, readable)
-
-    edits = iter(list(progress(policy.each(policy.edits, workloads), len(workloads), "fixing")))
+    try:
+        policy = _offline(params) if params["offline"] or not workloads else _online(params, flags, readable)
+        planned = policy.each(lambda each: [] if _is_patch(each) else policy.edits(each), workloads)
+        edits = iter(list(progress(planned, len(workloads), "fixing")))
+    except Failure:
+        for source in readable:
+            if source.name == STDIN:
+                write_all(1, source.encode(source.text))
+        raise
     changes: list[Change] = []
     after: list[Workload] = []
     unsaved = False
@@ -120,6 +127,17 @@ def _read(params: dict[str, Any]) -> list[Source]:
         while len(data) > MAX_BYTES and (chunk := read_stdin()):
             write_all(1, chunk)
     return [source]
+
+
+def _is_patch(workload: Workload) -> bool:
+    """What a kustomize patch leaves unsaid, its base may set otherwise, and the two together may not start."""
+    unselected = workload.manifest["apiVersion"] == "apps/v1" and not dig(workload.manifest, "spec", "selector")
+    listed = dig(workload.template, "spec", "containers")
+    if patch := unselected or not (isinstance(listed, list) and all(dig(each, "image") for each in listed)):
+        console.note(
+            f"{workload.kind}/{workload.name} lacks an image or selector, as a patch does, so it is not edited"
+        )
+    return patch
 
 
 def _offline(params: dict[str, Any]) -> _Policy:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -69,7 +70,8 @@ def _for_topic(topic: Topic, violation: Violation, pod: Object, uid: int | None)
     elif topic.name in ("uid", "gid"):
         # One number is a rule's statement. To pick from a range would be a guess.
         stated = stated_ids(violation, topic.name)
-        if chosen := stated[0] if len(stated) == 1 and not _is_bound(violation) else uid:
+        pinned = stated[0] if len(stated) == 1 and _is_exact(violation, stated[0]) else None
+        for chosen in filter(None, dict.fromkeys((uid, pinned))):
             yield from _filling(pod, topic.fields[0].rpartition("/")[2], chosen, True, _USER)
     elif topic.name == "token":
         yield Step((Edit(("spec", "automountServiceAccountToken"), False),))
@@ -84,9 +86,11 @@ def _for_topic(topic: Topic, violation: Violation, pod: Object, uid: int | None)
         yield from _as_shell_would(topic, violation, pod)
 
 
-def _is_bound(violation: Violation) -> bool:
-    text = f"{violation.message} {violation.evidence}".lower()
-    return any(word in text for word in (">", "<", " than ", "least", "most", "above", "below", "zero", "or more"))
+def _is_exact(violation: Violation, number: int) -> bool:
+    text = f"{violation.message} {violation.evidence}"
+    equal = rf"(?:\b(?:be|equal|to|as|exactly|user|group|[UG]ID)|==)\W{{1,3}}{number}\b"
+    equal += r"(?! ?[+-]| (?:or|and|to) (?!\w+ (?:must|should)))"
+    return bool(re.search(rf"{equal}|\b{number}\D{{1,12}}{number}\b", text)) and " up to " not in text
 
 
 def _places(pod: Object) -> Iterator[tuple[Path, Object]]:

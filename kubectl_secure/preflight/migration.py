@@ -1,14 +1,16 @@
 """What a Pod Security level would break. It judges a pod after mutation, so a template alone can mislead."""
 
 import collections
+import contextlib
 from dataclasses import replace
 
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.policy.finding import Finding
-from kubectl_secure.policy.pod_security.levels import Level, check_pod, strictest_level
+from kubectl_secure.policy.pod_security.levels import Level, check_pod, parse_level, strictest_level
 from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.workload import Result
 
+_ENFORCE = "pod-security.kubernetes.io/enforce"
 _LOOSEST_FIRST = ("privileged", "baseline", "restricted")
 
 
@@ -29,6 +31,31 @@ def add_level(result: Result, level: Level, mutated: Object | None) -> str:
     return min((strictest_level(pod, level.minor) for pod in pods), key=_LOOSEST_FIRST.index)
 
 
+def speaks_for(pod: Object, template: Object, level: Level) -> bool:
+    """A pod that is better than its template may have been mutated, or be of an earlier revision. A dry-run tells.
+
+    Not under PodSecurityPolicy or SCC, which would treat a dry-run by the caller's rights.
+    """
+    annotations = dig(pod, "metadata", "annotations") or {}
+    by_policy = "kubernetes.io/psp" in annotations or "openshift.io/scc" in annotations
+    rules = [
+        {finding.rule for finding in check_pod(each, Level("restricted", level.minor))} for each in (template, pod)
+    ]
+    return by_policy or rules[0] <= rules[1]
+
+
+def enforced_by_input(objects: list[Object]) -> dict[str, Level]:
+    """The levels that the input's own Namespace objects would set."""
+    levels = {}
+    for each in objects:
+        name = dig(each, "metadata", "labels", _ENFORCE)
+        if each.get("kind") == "Namespace" and name:
+            version = dig(each, "metadata", "labels", f"{_ENFORCE}-version") or "latest"
+            with contextlib.suppress(ValueError):  # The server refuses such a Namespace.
+                levels[str(dig(each, "metadata", "name"))] = parse_level(f"{name}:{version}")
+    return levels
+
+
 def _propped_up(finding: Finding) -> Finding:
     message = f"it passes only because PodSecurityPolicy or a webhook mutates its pods: {finding.message}"
     return replace(finding, engine="mutation", message=message, severity="warning")
@@ -41,8 +68,9 @@ def summarise(client: Client, judged: list[tuple[Result, str]], namespace: str |
         if namespace
         else client.visible_items(api_path("namespaces"))
     )
-    label = "pod-security.kubernetes.io/enforce"
-    enforced = {each["metadata"]["name"]: dig(each, "metadata", "labels", label) or "none" for each in listed if each}
+    enforced = {
+        each["metadata"]["name"]: dig(each, "metadata", "labels", _ENFORCE) or "none" for each in listed if each
+    }
     by_namespace: dict[str, list[tuple[Result, str]]] = collections.defaultdict(list, {name: [] for name in enforced})
     for result, level in judged:
         by_namespace[result.namespace].append((result, level))

@@ -53,7 +53,7 @@ class Judge:
     def __init__(self, client: Client, objects: Iterable[Object] = (), rate: float = 0) -> None:
         self._client, self._rate = client, rate
         self._caller = Background(lambda: caller_name(client))
-        self._defined = {(str(each.get("kind")).lower(), str(dig(each, "metadata", "name"))) for each in objects}
+        self._defined = {_key(each, client.target.namespace) for each in objects}
         self._turn, self._next_at = threading.Lock(), 0.0
         self._outage: Failure | None = None
 
@@ -89,9 +89,11 @@ class Judge:
             else:
                 admitted, edits = self._judge(result, trial, uid, deep)
         except Invalid as error:
-            result.findings += _invalid(workload, str(error))
+            result.findings += [Finding("server", "invalid", str(error)), *_schema_faults(workload)]
         except (TypeError, AttributeError, KeyError):
-            result.findings += _invalid(workload, "it does not have the shape of a " + workload.kind)
+            if not (faults := _schema_faults(workload)):
+                raise
+            result.findings += faults
         except Failure as error:
             result.unverified = error.message
             if isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError):
@@ -101,7 +103,7 @@ class Judge:
 
     def _judge(self, result: Result, trial: Trial, uid: int | None, deep: bool) -> tuple[Object | None, list[Edit]]:
         workload, namespace = result.workload, result.namespace
-        stored, answer = workload.manifest, None
+        stored, answer, edits = workload.manifest, None, list[Edit]()
         if workload.origin:
             answer = trial.of_object(workload)
             stored = answer.body if isinstance(answer, Reply) else stored
@@ -110,11 +112,13 @@ class Judge:
         else:
             pod, about_object = pod_of(stored, namespace), answer
             answer = trial.of_pod(pod)
-            _add_about_object(result, about_object, answer)
+            edits = _add_about_object(result, trial, about_object, answer, uid)
         if isinstance(answer, Reply):
-            self._add_admitted(result, pod, answer)
-            return answer.body, []
-        return None, self._add_refused(result, trial, pod, answer, uid, deep) if answer else []
+            sent = pod | {"spec": {key: value for key, value in pod["spec"].items() if key not in trial.left_out}}
+            self._add_admitted(result, sent, answer)
+            return answer.body, edits
+        more = self._add_refused(result, trial, pod, answer, uid, deep) if answer else []
+        return None, edits + [edit for edit in more if edit not in edits]
 
     def _add_admitted(self, result: Result, pod: Object, reply: Reply) -> None:
         result.findings += map(_warning, reply.warnings)
@@ -161,18 +165,18 @@ class Judge:
             ]
             if stand_in:
                 result.unverified = f"{stand_in[0].rule} refuses it for what had to be left out; install that first"
-            return [evidence.enrich(violation) for violation in found if violation not in stand_in]
+            # Our pod has an owner, so such a rule must be about who creates it.
+            by_caller = [v for v in found if result.workload.kind != "Pod" and [t.name for t in topics(v)] == ["owner"]]
+            if by_caller:
+                result.unverified = f"{by_caller[0].rule} seems to admit only a controller; check it --as one"
+            return [evidence.enrich(violation) for violation in found if violation not in stand_in + by_caller]
 
         def ask(changed: Object) -> list[Violation] | None:
-            try:
-                answer = trial.of_pod(changed)
-            except Invalid:
-                return None
-            return [] if isinstance(answer, Reply) else theirs(answer)
+            found = trial.violations(lambda: trial.of_pod(changed))
+            return found and theirs(found)
 
-        violations, notes = theirs(violations), list(trial.notes)
+        violations = theirs(violations)
         layers = uncover(pod, violations, ask, uid) if deep else Layers(as_findings(violations, pod))
-        trial.notes = notes  # Any later one is about a pod of our making.
         # A rule that is applied to workloads as well as pods says the same twice.
         said = set(map(_rule, layers.findings))
         result.findings = layers.findings + [each for each in result.findings if _rule(each) not in said]
@@ -185,7 +189,13 @@ class Judge:
                 self._next_at = time.monotonic() + 1 / self._rate
 
 
-def _add_about_object(result: Result, answer: Reply | list[Violation] | None, of_pod: Reply | list[Violation]) -> None:
+def _add_about_object(
+    result: Result,
+    trial: Trial,
+    answer: Reply | list[Violation] | None,
+    of_pod: Reply | list[Violation],
+    uid: int | None,
+) -> list[Edit]:
     if isinstance(answer, Reply):
         # Pod Security only warns of a workload, and the pod's own dry-run says the same with authority.
         fresh = [text for text in answer.warnings if not text.startswith("would violate PodSecurity")]
@@ -193,9 +203,22 @@ def _add_about_object(result: Result, answer: Reply | list[Violation] | None, of
             _warning(text) for text in fresh if not isinstance(of_pod, Reply) or text not in of_pod.warnings
         ]
     elif answer:
-        from kubectl_secure.preflight.layers import as_findings
+        from kubectl_secure.preflight.layers import uncover
 
-        result.findings += as_findings(answer, result.workload.template)
+        def ask(template: Object) -> list[Violation] | None:
+            workload = result.workload.edited(Edit((key,), value) for key, value in template.items())
+            return trial.violations(lambda: trial.of_object(workload))
+
+        layers = uncover(result.workload.template, answer, ask, uid)
+        result.findings += layers.findings
+        return layers.edits
+    return []
+
+
+def _key(manifest: Object, default_namespace: str) -> tuple[str, str, str]:
+    kind = str(manifest.get("kind")).lower()
+    namespace = dig(manifest, "metadata", "namespace") or default_namespace if kind == "serviceaccount" else ""
+    return kind, str(namespace), str(dig(manifest, "metadata", "name"))
 
 
 def _rule(finding: Finding) -> tuple[str, str]:
@@ -211,9 +234,8 @@ def _warning(text: str) -> Finding:
     return Finding(found[0].engine if found else "server", found[0].policy if found else "", text, "", about, "warning")
 
 
-def _invalid(workload: Workload, message: str) -> list[Finding]:
+def _schema_faults(workload: Workload) -> list[Finding]:
     """The offline schema often knows the line and the right spelling, which the server does not give."""
     from kubectl_secure.policy.schema import check_schema
 
-    located = [finding for finding in check_schema(workload) if finding.severity == "violation"]
-    return [Finding("server", "invalid", message), *located]
+    return [finding for finding in check_schema(workload) if finding.severity == "violation"]

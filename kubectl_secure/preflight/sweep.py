@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.policy.pods import dig
+from kubectl_secure.policy.pods import containers, dig
 from kubectl_secure.policy.workload import KINDS, Workload
 
 # Owners before what they own.
@@ -41,17 +41,31 @@ def _take(found: Sweep, top: dict[str, str], item: Object) -> None:
     metadata.pop("managedFields", None)
     owner: Object = next((each for each in metadata.get("ownerReferences", []) if each.get("controller")), {})
     # A static pod passes no admission, and what has ended will not be made again.
-    if owner.get("kind") == "Node" or status.get("phase") in ("Succeeded", "Failed") or status.get("completionTime"):
+    if owner.get("kind") == "Node" or status.get("phase") in ("Succeeded", "Failed") or _job_has_ended(status):
         return
-    if not (stands_for := top.get(owner.get("uid", ""))):
+    # An operator's pods with the same privileges are one workload, for which the first stands.
+    alike = f"{owner['uid']} {_privileges(item)}" if owner and item["kind"] == "Pod" else ""
+    if not (stands_for := top.get(owner.get("uid", "")) or top.get(alike)):
         stands_for = metadata["uid"]
         found.workloads.append(Workload(item))
-        if owner and item["kind"] == "Pod":  # An operator's pods are alike, so the first stands for the rest.
-            top[owner["uid"]] = stands_for
+        if alike:
+            top[alike] = stands_for
     if item["kind"] != "Pod":
         top[metadata["uid"]] = stands_for
     elif metadata["creationTimestamp"] >= (dig(found.samples.get(stands_for), "metadata", "creationTimestamp") or ""):
         found.samples[stands_for] = item
+
+
+def _job_has_ended(status: Object) -> bool:
+    conditions = status.get("conditions") or []
+    return any(each["type"] in ("Complete", "Failed") and each["status"] == "True" for each in conditions)
+
+
+def _privileges(pod: Object) -> object:
+    spec = pod["spec"]
+    own = [[each.get(key) for key in ("image", "securityContext", "ports")] for each in containers(pod)]
+    shared = [spec.get(key) for key in ("securityContext", "hostNetwork", "hostPID", "hostIPC")]
+    return own, shared, [sorted(volume) for volume in spec.get("volumes") or []]
 
 
 def require_namespace(client: Client, name: str) -> None:

@@ -8,6 +8,7 @@ from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.policy.controllers import as_new
 from kubectl_secure.policy.finding import Finding
+from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.workload import KINDS, Workload
 
@@ -29,7 +30,9 @@ class Invalid(Exception):
 class Trial:
     """Each method gives the server's reply, or the violations. It raises Failure when there is no verdict."""
 
-    def __init__(self, client: Client, namespace: str, defined: set[tuple[str, str]], pace: Callable[[], None]) -> None:
+    def __init__(
+        self, client: Client, namespace: str, defined: set[tuple[str, str, str]], pace: Callable[[], None]
+    ) -> None:
         self._client, self._namespace, self._defined, self._pace = client, namespace, defined, pace
         self.left_out: list[str] = []
         self.notes: list[Finding] = []
@@ -39,6 +42,8 @@ class Trial:
         if workload.manifest.get("apiVersion") != api:
             raise Invalid(f"{workload.kind} is served as {api}, and not as {workload.manifest.get('apiVersion')}")
         path, manifest = api_path(plural, self._namespace, api=api), as_new(workload.manifest, self._namespace)
+        if workload.kind == "Job" and dig(workload.manifest, "metadata", "uid"):
+            manifest = _renamed(manifest, self._namespace)
         try:
             return self._send("POST", path, manifest)
         except ApiError as error:
@@ -50,6 +55,17 @@ class Trial:
 
     def of_pod(self, pod: Object) -> Reply | list[Violation]:
         return self._send("POST", api_path("pods", self._namespace), pod)
+
+    def violations(self, attempt: Callable[[], Reply | list[Violation]]) -> list[Violation] | None:
+        """For an object of our making: None if it is invalid, and no note of it is kept."""
+        notes = list(self.notes)
+        try:
+            answer = attempt()
+        except Invalid:
+            return None
+        finally:
+            self.notes = notes
+        return [] if isinstance(answer, Reply) else answer
 
     def _send(self, method: str, path: str, manifest: Object) -> Reply | list[Violation]:
         if self.left_out and manifest["kind"] == "Pod":
@@ -66,7 +82,8 @@ class Trial:
         """A chart may define what its pods name. That is not there until the chart is installed."""
         match = _ABSENT.search(message)
         kind, name = filter(None, match.groups()) if match else ("", "")
-        if (kind.lower(), name) not in self._defined or _FIELDS[kind.lower()][0] in self.left_out:
+        where = self._namespace if kind == "serviceaccount" else ""
+        if (kind.lower(), where, name) not in self._defined or _FIELDS[kind.lower()][0] in self.left_out:
             return False
         self.left_out += _FIELDS[kind.lower()]
         self._note(kind, f"{kind} {name} is defined in the input and not yet in the cluster, so it was left out")

@@ -216,3 +216,41 @@ def test_public_workloads_get_the_verdict_of_their_real_pods(make_space):
 @pytest.mark.parametrize("flags", [["-A", "deploy/x"], ["-A", "-f", "x"], ["--offline", "-A"], ["--level=strict"]])
 def test_flags_that_contradict(offline, flags):
     assert offline("check", *flags).returncode == 64
+
+
+def test_a_pod_of_an_earlier_revision_proves_nothing(make_space):
+    space = make_space(level=None)
+    running = workload(nodeSelector={"no": "node"})
+    running["spec"]["replicas"] = 1
+    space.apply(running)
+    wait_until(space.pods)
+    paused = workload(hardened=False)
+    paused["spec"] |= {"replicas": 1, "paused": True}
+    space.kubectl("replace", "-f", "-", input=json.dumps(paused))
+    check(space, flags=(f"ns/{space.name}", "--level=restricted"), code=77)
+
+
+def test_the_inputs_own_namespace_and_accounts_count_only_where_they_apply(make_space):
+    space = make_space(level=None)
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space.name, "labels": labels}}
+    check(space, namespace, workload(hardened=False), code=77)
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "own", "namespace": "elsewhere"}}
+    check(space, account, workload(serviceAccountName="own"), code=77)
+
+
+def test_an_exported_job(space):
+    space.apply(workload("Job"))
+    check(space, json.loads(space.kubectl("get", "job/web", "-o", "json").stdout), code=0)
+
+
+def test_fix_does_not_take_a_bound_for_a_user_or_edit_a_patch(site):
+    site.vap("object.spec.?securityContext.?runAsUser.orValue(0) >= 1000", "runAsUser must be 1000 or higher")
+    text = yaml.safe_dump(workload()).encode()
+    assert site.space.secure("fix", input=text).stdout == text
+    assert b"runAsUser: 2000" in site.space.secure("fix", "--uid=2000", input=text).stdout
+    assert site.space.secure("fix", "--context=absent", input=text).stdout == text
+    patch = workload(hardened=False)
+    del patch["spec"]["selector"]
+    text = yaml.safe_dump(patch).encode()
+    assert site.space.secure("fix", "--offline", input=text).stdout == text
