@@ -21,6 +21,8 @@ COMMANDS = {
     "check": "Find out whether manifests or live workloads would be admitted",
     "fix": "Rewrite manifests so that they are admitted",
     "explain": "Turn a refusal on stdin into rule, field and remedy",
+    "doctor": "Say who you are, what you may do here, and what is missing",
+    "reach": "Say whether NetworkPolicies let one pod reach another",
     "auth": "Set up, log in, log out, and see your credentials",
     "credential": "What a kubeconfig's exec stanza calls",
     "cleanup": "Remove the pods that dead clients left behind",
