@@ -4,13 +4,14 @@ set -eu
 
 usage() {
     cat <<END
-Usage: ./install.sh [--prefix DIR] [--demo]
+Usage: ./install.sh [--prefix DIR] [--with nomad] [--demo]
 
   --prefix DIR    install as DIR/bin/kubectl-secure (default: \$PREFIX, or else ~/.local)
+  --with nomad    add \`kubectl secure nomad\`; later installs keep it
   --demo          then try it on a throw-away cluster (needs Debian, root and micromamba)
   --print-python  only print the Python that would be used; set PYTHON to choose one
 
-To uninstall, remove DIR/bin/kubectl-secure and DIR/lib/kubectl-secure.
+To uninstall, remove DIR/bin/kubectl-secure, DIR/bin/kubectl-secure-nomad and DIR/lib/kubectl-secure.
 END
 }
 
@@ -36,10 +37,15 @@ find_python() {
 
 prefix=${PREFIX:-$HOME/.local}
 demo=false
+nomad=false
 while [ $# -gt 0 ]; do
     case $1 in
         --prefix) prefix=${2:-}; [ $# -lt 2 ] || shift ;;
         --prefix=*) prefix=${1#*=} ;;
+        --with | --with=*)
+            if [ "$1" = --with ]; then extra=${2:-}; [ $# -lt 2 ] || shift; else extra=${1#*=}; fi
+            [ "$extra" = nomad ] || fail 64 "--with takes only nomad."
+            nomad=true ;;
         --demo) demo=true ;;
         --print-python) find_python; exit ;;
         -h | --help) usage; exit ;;
@@ -55,6 +61,13 @@ mkdir -p -- "$prefix/bin" "$prefix/lib/kubectl-secure" || fail 73 "cannot write 
 prefix=$(CDPATH='' cd -- "$prefix" && pwd)
 link=$prefix/bin/kubectl-secure
 [ ! -d "$link" ] || fail 73 "$link is a folder. Move it away."
+# An upgrade removes the environment that an earlier link points into.
+case $(readlink "$link-nomad" || true) in */lib/kubectl-secure/venv.*) nomad=true ;; esac
+set -- "$checkout"
+if $nomad; then
+    [ ! -d "$link-nomad" ] || fail 73 "$link-nomad is a folder. Move it away."
+    set -- "$@" "$checkout/plugins/nomad"
+fi
 
 # A virtual environment cannot be moved, so each install gets a new one, and the link changes only once it works.
 venv=$(mktemp -d "$prefix/lib/kubectl-secure/venv.XXXXXX")
@@ -66,11 +79,18 @@ chmod 755 "$venv"
 
 echo "Installing kubectl-secure into $prefix..."
 "$python" -m venv "$venv" || fail 69 "$python cannot make a virtual environment. On Debian, install python3-venv."
-"$venv/bin/python" -m pip install --quiet --disable-pip-version-check --compile "$checkout" ||
+"$venv/bin/python" -m pip install --quiet --disable-pip-version-check --compile "$@" ||
     fail 69 "pip failed. Any earlier install is untouched."
 "$venv/bin/kubectl-secure" --help >/dev/null || fail 69 "the new install does not run. Any earlier one is untouched."
+if $nomad; then
+    "$venv/bin/kubectl-secure-nomad" --help >/dev/null || fail 69 "the Nomad plugin does not run. Any earlier install is untouched."
+fi
 ln -sf "$venv/bin/kubectl-secure" "$link.new"
 mv -f "$link.new" "$link"
+if $nomad; then
+    ln -sf "$venv/bin/kubectl-secure-nomad" "$link.new"
+    mv -f "$link.new" "$link-nomad"
+fi
 for old in "$prefix"/lib/kubectl-secure/venv.*; do
     [ "$old" = "$venv" ] || rm -rf "$old"
 done

@@ -1,0 +1,1 @@
+"""`kubectl secure nomad`: the permission pre-flight for Nomad jobs."""
