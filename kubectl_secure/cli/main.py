@@ -1,7 +1,11 @@
 """Pick the command, and be the one place where a failure is printed."""
 
 import importlib
+import os
+import shutil
 import signal
+import sys
+from typing import NoReturn
 
 import click
 
@@ -9,7 +13,7 @@ from kubectl_secure import __version__
 from kubectl_secure.cli.argv import Command, split_at_command
 from kubectl_secure.config.spelling import nearest
 from kubectl_secure.console import console
-from kubectl_secure.errors import Failure, Interrupted, UsageError
+from kubectl_secure.errors import Failure, Interrupted, Unavailable, UsageError
 from kubectl_secure.session.report import Report
 
 PROGRAM = "kubectl secure"
@@ -66,6 +70,19 @@ def run(argv: list[str]) -> int:
     return code
 
 
+def _become_nomad_plugin(arguments: list[str]) -> NoReturn:
+    """kubectl finds the plugin itself when it is on PATH. This serves `kubectl-secure nomad`, and one that is not."""
+    name = "kubectl-secure-nomad"
+    program = shutil.which(name, path=os.path.dirname(os.path.realpath(sys.argv[0]))) or shutil.which(name)
+    hint = "run `./install.sh --with nomad` in the kubectl-secure checkout"
+    if not program:
+        raise UsageError("the Nomad plugin is not installed", hint)
+    try:
+        os.execv(program, [program, *arguments])
+    except OSError as error:
+        raise Unavailable(f"cannot run {program}: {error.strerror}", hint) from None
+
+
 def _dispatch(argv: list[str], report: Report) -> int:
     name, arguments = split_at_command(argv)
     if name == "help":
@@ -79,6 +96,8 @@ def _dispatch(argv: list[str], report: Report) -> int:
         rows = "\n".join(f"  {command:<12}{summary}" for command, summary in COMMANDS.items())
         click.echo(_HELP.format(program=PROGRAM, commands=rows))
         return 0
+    if name == "nomad":
+        _become_nomad_plugin(arguments)
     if name not in COMMANDS:
         raise UsageError(f"unknown command {name!r}; {nearest(name, COMMANDS)}")
     module = importlib.import_module(f"kubectl_secure.cli.{name}")
