@@ -3,19 +3,23 @@
 import hashlib
 import os
 
-from kubectl_secure.cluster.client import Client, api_path
+from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.cluster.status import ApiError
 
 
-def username(client: Client) -> str | None:
-    """The name that the server knows us by. Servers before 1.28 cannot say."""
+def user_info(client: Client) -> Object:
+    """The name and groups that the server knows us by. Servers before 1.28 cannot say, and then it is empty."""
     try:
         status = client.review(api_path("selfsubjectreviews", api="authentication.k8s.io/v1"), {})
     except ApiError as error:
         if error.code in (403, 404):
-            return None
+            return {}
         raise
-    return status.get("userInfo", {}).get("username") or None
+    return status.get("userInfo") or {}
+
+
+def username(client: Client) -> str | None:
+    return user_info(client).get("username") or None
 
 
 def caller_name(client: Client) -> str:

@@ -13,7 +13,7 @@ from kubectl_secure import __version__
 from kubectl_secure.cli.argv import Command, split_at_command
 from kubectl_secure.config.spelling import nearest
 from kubectl_secure.console import console
-from kubectl_secure.errors import Failure, Interrupted, Unavailable, UsageError
+from kubectl_secure.errors import Failure, Interrupted, Refused, Unavailable, UsageError
 from kubectl_secure.session.report import Report
 
 PROGRAM = "kubectl secure"
@@ -64,6 +64,10 @@ def run(argv: list[str]) -> int:
         failure = Interrupted(signal.SIGPIPE)
     if failure:
         code = failure.exit_code
+        if code == Refused.exit_code and not failure.hints:
+            from kubectl_secure.policy.roles import advice_for_denial
+
+            failure.hints += filter(None, [advice_for_denial(failure.message)])
         if not isinstance(failure, Interrupted):
             console.error(failure.message, failure.hints)
     report.close(code, failure)

@@ -1,6 +1,5 @@
 """`kubectl secure shell`"""
 
-import os
 from typing import Any
 
 import click
@@ -8,18 +7,18 @@ import click
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities
 from kubectl_secure.cli.pod_flags import pod_flags
+from kubectl_secure.cli.shell_pod import BUILT_IN, empty_shell, shell_draft
 from kubectl_secure.cli.values import WORKLOAD
 from kubectl_secure.cluster.workloads import get_workload
 from kubectl_secure.config.schema import Settings
 from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
-from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.controllers import pod_template
-from kubectl_secure.policy.draft import Draft, make_draft
+from kubectl_secure.policy.draft import Draft
 from kubectl_secure.policy.likeness import imitate
 from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.pods import Object, choose_container
-from kubectl_secure.policy.request import apply_options, bare_pod
+from kubectl_secure.policy.request import apply_options
 from kubectl_secure.policy.volumes import join_instead_of_regrouping
 from kubectl_secure.session import stdio
 from kubectl_secure.session.launcher import Launcher, LaunchOptions
@@ -27,9 +26,6 @@ from kubectl_secure.session.placement import follow_claims
 from kubectl_secure.session.shell import prepare_shell, run_shell
 from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.wrapper import Wrapper
-
-DEFAULT_IMAGE = "docker.io/library/busybox:1.37.0"
-CONTAINER = "shell"
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
@@ -86,9 +82,9 @@ def _check_flags(words: tuple[str, ...], params: dict[str, Any]) -> None:
 
 def _draft(invocation: Invocation, runtime: str | None) -> Draft:
     params, config = invocation.params, invocation.config
-    asked = bare_pod(f"secure-shell-{os.urandom(4).hex()}", invocation.namespace, CONTAINER)
+    asked = empty_shell(invocation.namespace)
     chosen = invocation.from_flags.over(Settings() if runtime is None else config.runtime(runtime))
-    defaults = config.settings.over(Settings(PodOptions(image=DEFAULT_IMAGE)))
+    defaults = config.settings.over(BUILT_IN)
     if params["like"]:
         # The config's defaults describe a plain shell. Of them, only what a policy may ask for applies to a likeness.
         kept = ("labels", "annotations", "cpu", "memory", "priority_class")
@@ -101,9 +97,7 @@ def _draft(invocation: Invocation, runtime: str | None) -> Draft:
     if invocation.dry_run != "client" or params["like"]:
         follow_claims(invocation.client, asked)
 
-    draft = make_draft(asked, CONTAINER, "shell", options, try_image=bool(params["like"]), timeout=params["timeout"])
-    draft.pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
-    (lifetime.idle if params["keep"] else lifetime.hold_by_lifeline)(draft.main)
+    draft = shell_draft(asked, options, like=bool(params["like"]), keep=bool(params["keep"]), timeout=params["timeout"])
     note_idle_capabilities(draft)
     return draft
 

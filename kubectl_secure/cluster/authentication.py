@@ -9,6 +9,7 @@ from typing import Any
 
 from kubectl_secure.cluster import legacy_oidc
 from kubectl_secure.cluster.exec_plugin import Credential, cluster_extension
+from kubectl_secure.cluster.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.cluster.identity import Pem, header_value
 from kubectl_secure.cluster.kubeconfig import read_file
 from kubectl_secure.cluster.target import Target
@@ -40,6 +41,14 @@ class Authenticator:
     def client_certificate(self) -> tuple[bytes, bytes] | None:
         """The certificate chain and its key, as PEM."""
         return self._current()[0].key_pair
+
+    def expiry(self) -> float | None:
+        """The earliest that the credential, or the plugin that gave it, states."""
+        credential = self._current()[0]
+        pem = credential.key_pair[0].decode(errors="replace") if credential.key_pair else ""
+        stated = [jwt_claims(credential.authorization).get("exp"), certificate_expiry(pem) if pem else None]
+        ends = [end for end in (credential.expires, *stated) if isinstance(end, int | float) and 0 < end < math.inf]
+        return min(ends, default=None)
 
     def refresh(self) -> bool:
         """After a 401, in the thread that got it: whether there is now a different credential to try.

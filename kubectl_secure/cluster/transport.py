@@ -1,5 +1,6 @@
 """HTTP to the API server: pooled connections, credentials, and the retries that are always safe."""
 
+import email.utils
 import http.client
 import re
 import socket
@@ -63,6 +64,7 @@ class Transport:
         self.dialer = Dialer(target, self._authenticator)
         self._idle: list[socket.socket] = []
         self.heard_at = time.monotonic()
+        self._dated = 0.0, ""
         self.lost_at = float("-inf")
 
     def send(
@@ -77,6 +79,7 @@ class Transport:
             started = time.monotonic()
             exchange = self._round_trip(method, url, body, headers or {})
             self.heard()
+            self._dated = time.time(), exchange.response.getheader("Date", "")
             code = exchange.response.status
             # The query is left out: that of an exec holds the user's command line.
             console.debug(f"{method} {path} {code} in {(time.monotonic() - started) * 1000:.0f} ms")
@@ -118,6 +121,15 @@ class Transport:
         idle, self._idle = self._idle, []
         for sock in idle:
             sock.close()
+
+    def credential_expiry(self) -> float | None:
+        return self._authenticator.expiry()
+
+    def clock_skew(self) -> float | None:
+        """How far our clock is ahead of the server's, by the last answer's date, which counts whole seconds."""
+        received, date = self._dated
+        stated = email.utils.parsedate_tz(date)
+        return round(received - email.utils.mktime_tz(stated) - 0.5) if stated else None
 
     def heard(self) -> None:
         self.heard_at = time.monotonic()

@@ -9,6 +9,7 @@ from kubectl_secure.policy.engines.rbac import DENIAL
 from kubectl_secure.policy.engines.webhook import NO_DRY_RUN
 from kubectl_secure.policy.proposals import USERS_TO_GIVE
 from kubectl_secure.policy.reading import keys, resource_fields, topics
+from kubectl_secure.policy.roles import advice_for_denial
 from kubectl_secure.policy.topics import Topic
 from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.volumes import has_lasting_mounts
@@ -24,7 +25,7 @@ _LASTING = {
 
 def role_hint(namespace: str, verbs: str, resource: str) -> str:
     create = f"role kubectl-secure -n {namespace}" if namespace else "clusterrole kubectl-secure"
-    return f"ask for this role: kubectl create {create} --verb={verbs} --resource={resource}"
+    return f"ask to be bound to this role: kubectl create {create} --verb={verbs} --resource={resource}"
 
 
 def remedy(violation: Violation, *, flags: bool = True) -> str:
@@ -62,7 +63,9 @@ def _not_about_the_pod(violation: Violation) -> str | None:
 
 
 def _hints(violation: Violation, draft: Draft, peers: Mapping[str, int], repair: bool) -> list[str]:
-    if general := _not_about_the_pod(violation):
+    if general := (violation.engine == "rbac" and advice_for_denial(violation.message)) or _not_about_the_pod(
+        violation
+    ):
         return [general]
     if others := others_at_fault(violation, draft):
         names = ", ".join(others)

@@ -42,11 +42,11 @@ def require_permission(client: Client, target: Place) -> bool:
     may_exec = Background(lambda: may_stream(client, "exec", namespace, name))
     may_attach = Background(lambda: may_stream(client, "attach", namespace, name))
     if allowed(client, _ADD, namespace, name) is False:
-        refusal = lacking(_ADD, namespace, "add an ephemeral container")
+        refusal = lacking(client, _ADD, namespace, "add an ephemeral container")
         refusal.hints.insert(0, target.likeness_hint)
         raise refusal
     if not may_exec.result():
-        raise lacking(Permission("create", "pods/exec"), namespace, "enter the container")
+        raise lacking(client, Permission("create", "pods/exec"), namespace, "enter the container")
     return may_attach.result()
 
 

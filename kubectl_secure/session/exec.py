@@ -32,7 +32,7 @@ def run_in_place(client: Client, place: Place, wrapper: Wrapper, interrupts: Int
         process = starting.result()
     except (ApiError, StreamEnded) as error:
         if not (isinstance(error, StreamEnded) and not error.cut and diagnosis.lacks_shell(error.message)):
-            raise _not_entered(error, place) from error
+            raise _not_entered(client, error, place) from error
     except Failure:
         _warn_still_running(place)  # The request may have arrived.
         raise
@@ -78,7 +78,7 @@ def _run_bare(client: Client, place: Place, wrapper: Wrapper, interrupts: Interr
         ):
             ending = copy_output(stream)
     except ApiError as error:
-        raise _not_entered(error, place) from error
+        raise _not_entered(client, error, place) from error
     except BaseException:
         _warn_still_running(place)
         raise
@@ -86,7 +86,7 @@ def _run_bare(client: Client, place: Place, wrapper: Wrapper, interrupts: Interr
         raise _cut(ending, place)
     if ending.exit_code is not None:
         return ending.exit_code
-    failure = _not_entered(ending, place)
+    failure = _not_entered(client, ending, place)
     if isinstance(failure, diagnosis.CannotExecute) and failure.exit_code == 127:
         failure = NeedsImage(f"{failure.message}, and container {place.container} has no shell")
         failure.exit_code = 127
@@ -100,13 +100,13 @@ def _hold_a_connection(client: Client, place: Place) -> None:
         pass
 
 
-def _not_entered(error: ApiError | StreamEnded, place: Place) -> Failure:
+def _not_entered(client: Client, error: ApiError | StreamEnded, place: Place) -> Failure:
     if isinstance(error, StreamEnded) and error.cut:
         return _cut(error, place)
     # How the container ended before its last restart is no reason for this fault, so its status is left out.
     failure = never_ran(error, place.pod | {"status": {}}, place.container)
     if failure.exit_code == Refused.exit_code and 'resource "pods/exec"' in failure.message:
-        return lacking(Permission("create", "pods/exec"), place.namespace, "enter the pod")
+        return lacking(client, Permission("create", "pods/exec"), place.namespace, "enter the pod")
     stopped = is_not_there_yet(error.message) or not diagnosis.is_running(place.pod, place.container)
     if stopped and failure.exit_code == Unavailable.exit_code:
         return place.not_running()

@@ -36,7 +36,7 @@ def prepare_attached(launcher: Launcher, draft: Draft, attachment: Attachment) -
         lifetime.mark_throwaway(draft, owner_mark(client), os.urandom(8).hex())
     for need, purpose in needs.items():
         if answers[need].result() is False:
-            raise lacking(need, namespace, purpose)
+            raise lacking(client, need, namespace, purpose)
 
 
 def write_service(launcher: Launcher, service: Object, *, dry_run: bool) -> Object:

@@ -6,7 +6,7 @@ from kubectl_secure.policy.engines.wire import flat
 from kubectl_secure.policy.violation import Violation
 
 DENIAL = re.compile(
-    r'User "[^"]{0,300}" cannot (?P<verb>\w+) (?:resource |path )?"?(?P<resource>[\w./-]+)"?'
+    r'User "(?P<user>[^"]{0,300})" cannot (?P<verb>\w+) (?:resource |path )?"?(?P<resource>[\w./-]+)"?'
     r'(?: in API group "(?P<group>[\w.-]*)")?(?: in the namespace "(?P<namespace>[\w-]+)")?'
 )
 

@@ -1,0 +1,45 @@
+"""The pod that `shell` makes, for it and for the commands that ask about it."""
+
+import os
+
+from kubectl_secure.cluster.flags import GlobalFlags
+from kubectl_secure.cluster.target import locate
+from kubectl_secure.config.files import load_config
+from kubectl_secure.config.schema import Settings
+from kubectl_secure.policy import lifetime
+from kubectl_secure.policy.draft import Draft, make_draft
+from kubectl_secure.policy.options import PodOptions
+from kubectl_secure.policy.pods import Object
+from kubectl_secure.policy.request import apply_options, bare_pod
+
+DEFAULT_IMAGE = "docker.io/library/busybox:1.37.0"
+BUILT_IN = Settings(PodOptions(image=DEFAULT_IMAGE))
+CONTAINER = "shell"
+
+
+def empty_shell(namespace: str | None) -> Object:
+    return bare_pod(f"secure-shell-{os.urandom(4).hex()}", namespace, CONTAINER)
+
+
+def shell_draft(
+    asked: Object, options: PodOptions, *, like: bool = False, keep: bool = False, timeout: float | None = None
+) -> Draft:
+    draft = make_draft(asked, CONTAINER, "shell", options, try_image=like, timeout=timeout)
+    draft.pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
+    (lifetime.idle if keep else lifetime.hold_by_lifeline)(draft.main)
+    return draft
+
+
+def plain_shell(context: str | None, namespace: str, config_file: str | None, image: str | None = None) -> Draft:
+    """What `shell` with no flags would ask for."""
+    config = load_config(config_file, context, namespace)
+    options = config.resolve(Settings(PodOptions(image=image)).over(config.settings.over(BUILT_IN)))
+    asked = empty_shell(namespace)
+    apply_options(asked, options)
+    return shell_draft(asked, options)
+
+
+def plain_shell_pod(flags: GlobalFlags, config_file: str | None = None) -> Object:
+    """It needs no kubeconfig."""
+    context, namespace = locate(flags)
+    return plain_shell(context, namespace or "default", config_file).pod
