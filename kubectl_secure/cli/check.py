@@ -16,8 +16,10 @@ from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.console import console
 from kubectl_secure.errors import Refused, Unavailable, UsageError
 from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.policy.network.policies import is_policy
+from kubectl_secure.policy.network.traps import find_traps
 from kubectl_secure.policy.pod_security.levels import Level, parse_level
-from kubectl_secure.policy.workload import Result
+from kubectl_secure.policy.workload import Result, Workload
 
 if TYPE_CHECKING:
     from kubectl_secure.cluster.client import Client
@@ -89,11 +91,12 @@ def _connect(flags: GlobalFlags) -> "Client":
 
 def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
     level: Level | None = params["level"]
-    workloads, others, errors = [], [], []
+    workloads, others, errors, policies = [], [], [], []
     for source in read_sources(params["filename"], recursive=bool(params["recursive"]), kustomize=params["kustomize"]):
         workloads += source.workloads
         others += [found.manifest for found in source.objects]
         errors += source.errors
+        policies += [Workload(found.manifest, found) for found in source.objects if is_policy(found.manifest)]
     results: list[Result] = []
     if params["offline"]:
         from kubectl_secure.policy.offline import judge
@@ -110,13 +113,13 @@ def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
             for each in filter(None, (level, coming.get(result.namespace))):
                 add_level(result, each, admitted)
             results.append(result)
-    print_results(results, errors, params["output"])
+    print_results(results, errors, params["output"], policies=find_traps(policies, flags.namespace or ""))
     return exit_code(results, errors)
 
 
 def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, Any]) -> int:
+    from kubectl_secure.access.network import live_traps
     from kubectl_secure.cluster.workloads import get_workload
-    from kubectl_secure.policy.workload import Workload
     from kubectl_secure.preflight.migration import add_level, speaks_for, summarise
     from kubectl_secure.preflight.online import Judge, in_parallel
     from kubectl_secure.preflight.sweep import Sweep, require_namespace, sweep
@@ -144,6 +147,8 @@ def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, An
     gaps = [f"you may not list {', '.join(found.unreadable)}, so those are not verified"] if found.unreadable else []
     summary = summarise(client, judged, namespace) if level and not names else []
     summary = [row | {"could_enforce": "unknown"} for row in summary] if gaps else summary
-    print_results(results, gaps, params["output"], summary=summary)
+    print_results(
+        results, gaps, params["output"], summary=summary, policies=[] if names else live_traps(client, namespace)
+    )
     code = exit_code(results, [])
     return Unavailable.exit_code if gaps and code != Refused.exit_code else code

@@ -5,6 +5,7 @@ import os
 
 from kubectl_secure.access.identity import owner_mark
 from kubectl_secure.access.permissions import Permission, lacking, may_stream
+from kubectl_secure.cluster.client import Client, Object
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.stream import StreamEnded
 from kubectl_secure.console import console
@@ -42,6 +43,13 @@ def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
             raise failure from error
 
 
+def _egress_notice(client: Client, pod: Object) -> str:
+    # Imported here, while the kubelet starts the pod and we would only be waiting.
+    from kubectl_secure.access.network import egress_notice
+
+    return egress_notice(client, pod)
+
+
 def _session(
     launcher: Launcher, draft: Draft, startup: Startup, wrapper: Wrapper, streams: contextlib.ExitStack
 ) -> int:
@@ -49,6 +57,7 @@ def _session(
     lifeline = Lifeline(launcher.client, monitor.namespace, monitor.name, draft.container)
     streams.callback(lifeline.release)
     launcher.client.transport.warm_up(3)
+    isolation = Background(lambda: _egress_notice(launcher.client, monitor.pod))
 
     def hold_lifeline() -> None:
         if lifetime.has_lifeline(draft):
@@ -64,6 +73,9 @@ def _session(
     streams.callback(process.stream.close)
     hold_lifeline()
     monitor.stop()
+    # Now or never: the prompt must not wait for it, and the terminal is about to be raw.
+    if isolation.done_within(0) and (notice := isolation.result()):
+        console.note(notice)
     if not launcher.options.remove:
         console.note(f"keeping the pod; remove it with: {launcher.delete_command}")
     try:

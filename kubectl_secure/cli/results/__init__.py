@@ -18,13 +18,21 @@ _FORMS = {"text": render_text, "json": render_json, "sarif": render_sarif}
 
 
 def print_results(
-    results: list[Result], errors: list[str], form: str | None, *, summary: Sequence[dict[str, Any]] = ()
+    results: list[Result],
+    errors: list[str],
+    form: str | None,
+    *,
+    summary: Sequence[dict[str, Any]] = (),
+    policies: Sequence[Result] = (),
 ) -> None:
-    """The errors go to stderr in every form, and last, where a long report cannot bury them."""
+    """The errors go to stderr in every form, and last, where a long report cannot bury them.
+
+    `policies` holds warnings on NetworkPolicies, which are no workloads and so are not counted.
+    """
     console.progress("")
     problems = errors or ([] if results else ["no workloads found, so nothing was checked"])
     # A piece at a time: the whole report of a large cluster would take more memory than its objects.
-    for piece in _FORMS[form or "text"](results, problems, summary):
+    for piece in _FORMS[form or "text"](results, problems, summary, policies):
         print_text(piece)
     for problem in problems:
         console.error(problem, [])

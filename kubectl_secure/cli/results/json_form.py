@@ -12,11 +12,14 @@ from kubectl_secure.policy.workload import Result, Workload
 FORMAT_VERSION = 1
 
 
-def render_json(results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]]) -> Iterator[str]:
+def render_json(
+    results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]], policies: Sequence[Result] = ()
+) -> Iterator[str]:
     statuses = Counter(result.status for result in results)
     counts = {"pass": 0, "fail": 0, "unverified": 0, **statuses}
     namespaces = [{key.replace("could_enforce", "couldEnforce"): row[key] for key in row} for row in summary]
     head = {"version": FORMAT_VERSION, "counts": counts, "errors": errors, "namespaces": namespaces}
+    head["networkPolicies"] = [_result(policy) for policy in policies]
     yield from with_results(head, map(_result, results))
     yield "\n"
 

@@ -16,8 +16,11 @@ _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sa
 _LEVELS = {"violation": "error", "warning": "warning", "note": "note"}
 
 
-def render_sarif(results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]]) -> Iterator[str]:
+def render_sarif(
+    results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]], policies: Sequence[Result] = ()
+) -> Iterator[str]:
     """A workload with no verdict makes the run unsuccessful, so that it is not taken for a clean one."""
+    results = [*results, *policies]
     rules = sorted({_rule(finding) for result in results for finding in result.findings})
     notifications = [{"level": "error", "message": _message(error)} for error in errors] + [
         {

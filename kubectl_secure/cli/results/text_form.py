@@ -19,10 +19,12 @@ _SEVERITIES = ("violation", "warning", "note")
 _COLUMNS = ("namespace", "enforces", "could_enforce", "workloads", "failing")
 
 
-def render_text(results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]]) -> Iterator[str]:
+def render_text(
+    results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]], policies: Sequence[Result] = ()
+) -> Iterator[str]:
     colour = os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
     identities = {result.verified_as for result in results if result.verified_as}
-    for result in results:
+    for result in (*results, *policies):
         if result.findings or result.unverified:
             yield "\n".join(_workload(result, colour, say_who=len(identities) > 1)) + "\n\n"
     if summary:

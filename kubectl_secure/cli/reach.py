@@ -1,0 +1,113 @@
+"""`kubectl secure reach`"""
+
+from typing import Any
+
+import click
+
+from kubectl_secure.cli.argv import TRAILING, Command, switch
+from kubectl_secure.cli.global_flags import global_flags
+from kubectl_secure.cli.manifest_flags import manifest_flags
+from kubectl_secure.cli.reach_output import print_answer, print_survey
+from kubectl_secure.cluster.flags import GlobalFlags
+from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
+from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.policy.network.endpoints import Endpoint, endpoints_of
+from kubectl_secure.policy.network.evaluation import Network
+from kubectl_secure.policy.network.inventory import Inventory, Manifests, namespace_of
+from kubectl_secure.policy.network.question import Answer, Unknown, ask, find_sources, parse_port
+from kubectl_secure.policy.network.survey import survey
+
+_EXIT_CODES = {"allowed": 0, "blocked": Refused.exit_code, "unknown": Unavailable.exit_code}
+
+
+@click.command(cls=Command, options_metavar="[FLAGS]")
+@click.argument("words", nargs=-1, metavar="[TYPE/NAME | IP]")
+@click.option("--to", metavar="TYPE/NAME|IP", help="A workload, a Service or an address. Without it, list them.")
+@click.option("--to-namespace", metavar="NS", help="The target's namespace. That of the source by default.")
+@click.option("--port", metavar="PORT[/PROTOCOL]", help="A number or a name; TCP by default. Without it, any port.")
+@manifest_flags
+@click.option("--config", metavar="FILE", help="The config that shapes the pod of `shell`.")
+@click.option("-o", "--output", type=click.Choice(["json"]), help="Instead of text.")
+@switch("-q", "--quiet", help="Show no notes on stderr.")
+@click.pass_context
+def command(click_context: click.Context, /, words: tuple[str, ...], **params: Any) -> int:
+    """Say whether NetworkPolicies let one pod reach another. No traffic is sent.
+
+    With no source, it is the pod that `shell` would make. Exit 0 is allowed, 77 blocked, and 69 unknown.
+
+    \b
+    Examples:
+      kubectl secure reach --to svc/postgres --port 5432
+      kubectl secure reach deploy/web --to sts/db --to-namespace data
+      kubectl secure reach deploy/web -R -f deploy/
+    """
+    flags = global_flags(params)
+    if len(words) > 1 or click_context.meta[TRAILING]:
+        raise UsageError("give one source; the target goes after --to")
+    port = None if params["port"] is None else parse_port(params["port"])
+    answer = Answer()
+    from_files = params["filename"] or params["kustomize"]
+    inventory, namespace = _read_files(flags, params, answer) if from_files else _connect(flags)
+    network, target = Network(inventory), params["to"]
+    source = words[0] if words else "the pod of shell"
+    involved = {namespace, params["to_namespace"] or namespace}
+    rows = []
+    try:
+        sources = find_sources(inventory, source, namespace, answer) if words else _shell(flags, params, namespace)
+        if target is not None:
+            ask(network, sources, target, params["to_namespace"] or namespace, port, answer)
+            involved |= {end.namespace for path in answer.paths for end in (path.source, path.target)}
+        else:
+            pods = _candidates(inventory, params["to_namespace"], namespace, answer)
+            rows = survey(network, sources, pods, port)
+            involved |= {pod.namespace for pod in pods}
+    except Unknown as unknown:
+        answer.doubt = str(unknown)
+    unevaluated = inventory.unevaluated(involved)
+    if target is None:
+        print_survey(source, rows, answer, unevaluated, params["output"])
+        return Unavailable.exit_code if answer.doubt or any(row.verdict == "unknown" for row in rows) else 0
+    print_answer(network, source, target, answer, unevaluated, params["output"])
+    return _EXIT_CODES[answer.verdict]
+
+
+def _connect(flags: GlobalFlags) -> tuple[Inventory, str]:
+    from kubectl_secure.access.network_live import Live
+    from kubectl_secure.cluster.client import Client
+    from kubectl_secure.cluster.target import resolve
+
+    client = Client(resolve(flags), read_only=True)
+    return Live(client), client.target.namespace
+
+
+def _read_files(flags: GlobalFlags, params: dict[str, Any], answer: Answer) -> tuple[Inventory, str]:
+    manifests = []
+    for source in read_sources(params["filename"], recursive=params["recursive"], kustomize=params["kustomize"]):
+        if source.errors:  # The policy that would have decided may be the one that was not read.
+            raise InputError("\n".join(source.errors))
+        manifests += [found.manifest for found in source.objects]
+    if not manifests:
+        raise InputError("the input has no Kubernetes objects")
+    home = namespace = flags.namespace or "default"
+    named = {namespace_of(manifest, "") for manifest in manifests if manifest["kind"] != "Namespace"}
+    # `kubectl apply -n` refuses input that spans namespaces, so there -n can only be saying where the source is.
+    if namespace != "default" and namespace in named and (named | {params["to_namespace"] or ""}) - {"", namespace}:
+        home = "default"
+        if "" in named:
+            answer.notes.append("the input spans namespaces, so objects that name none were put in default")
+    return Manifests(manifests, home), namespace
+
+
+def _shell(flags: GlobalFlags, params: dict[str, Any], namespace: str) -> list[Endpoint]:
+    from kubectl_secure.cli.shell_pod import plain_shell_pod
+
+    pods = endpoints_of("Pod", plain_shell_pod(flags, params["config"]), namespace)
+    pods[0].name = "(shell)"
+    return pods
+
+
+def _candidates(inventory: Inventory, chosen: str | None, own: str, answer: Answer) -> list[Endpoint]:
+    if (pods := inventory.pods(chosen or None)) is not None:
+        return pods
+    answer.doubt = f"you may not list the pods of {chosen or 'every namespace'}, so the list is incomplete"
+    return [] if chosen else inventory.pods(own) or []

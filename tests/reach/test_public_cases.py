@@ -1,0 +1,76 @@
+"""Every pair of every case of netpol-analyzer, whose verdicts are a second opinion on ours."""
+
+import ipaddress
+import itertools
+import json
+
+import pytest
+
+from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.policy.network.endpoints import outside
+from kubectl_secure.policy.network.evaluation import Network
+from kubectl_secure.policy.network.inventory import Manifests
+from kubectl_secure.policy.network.ports import ALL, NONE, Ports
+from tests.shared import SHARED, shared
+
+CASES = sorted(path.parent.name for path in SHARED.glob("data/network-policy/*/expected.json")) or ["absent"]
+
+
+def ports(text):
+    if text == "All Connections":
+        return ALL
+    spans, protocol = [], ""
+    for part in text.split(","):
+        *named, span = part.split()
+        protocol, ends = named[0] if named else protocol, span.split("-")
+        spans.append((protocol, int(ends[0]), int(ends[-1])))
+    return Ports.of(spans)
+
+
+def load(case):
+    folder = shared(f"data/network-policy/{case}")
+    rows = json.loads((folder / "expected.json").read_text())
+    return folder / "input", {(r["src"], r["dst"]): ports(r["conn"]) for r in rows if "{" not in r["src"]}
+
+
+def parts(peer):
+    name, kind = peer.removesuffix("]").split("[")
+    return kind, *reversed(name.split("/"))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_pair(case):
+    folder, expected = load(case)
+    sources = list(read_sources([str(folder)], recursive=True))
+    assert not [error for source in sources for error in source.errors]
+    inventory = Manifests((found.manifest for source in sources for found in source.objects), "default")
+    network, ends = Network(inventory), {}
+    for peer in {peer for pair in expected for peer in pair}:
+        kind, *rest = parts(peer)
+        if kind == "External":
+            ends[peer] = [outside(ipaddress.ip_address(end)) for end in rest[0].split("-")]
+        else:
+            ends[peer] = inventory.workload(kind, *rest)
+    listed = {pod for pods in ends.values() for pod in pods}
+    ends |= {str(pod): [pod] for pod in inventory.pods(None) if pod not in listed}
+    wrong = [
+        (str(source), str(target), path.verdict, str(path.open))
+        for pair in itertools.permutations(ends, 2)
+        for source, target in itertools.product(*map(ends.get, pair))
+        if source.namespace or target.namespace
+        if (path := network.path(source, target)).open != expected.get(pair, NONE) or path.verdict == "unknown"
+    ]
+    assert not wrong[:3]
+
+
+@pytest.mark.parametrize("case", CASES[::4])
+def test_a_sample_through_the_command(case, offline):
+    folder, expected = load(case)
+    peers = sorted({peer for pair in expected for peer in pair if "External" not in peer})
+    pairs = list(itertools.permutations(peers, 2))
+    for allowed in (True, False):
+        for pair in [pair for pair in pairs if (pair in expected) == allowed][:1]:
+            (kind, name, namespace), (to_kind, to_name, to_namespace) = map(parts, pair)
+            target = ("--to", f"{to_kind}/{to_name}", "--to-namespace", to_namespace)
+            done = offline("reach", f"{kind}/{name}", "-n", namespace, *target, "-Rf", folder)
+            assert done.returncode == (0 if allowed else 77), done
