@@ -43,9 +43,11 @@ class Web:
         insecure: bool = False,
         proxy_url: str | None = None,
         headers: Mapping[str, str] | None = None,
+        server_name: str | None = None,
     ) -> None:
+        self.tls = _context(ca_files, ca_data, insecure)
         # No requests.Session: it reads ~/.netrc, and reads a redirect's body without limit even when it stays put.
-        self._adapter = _Adapter(_context(ca_files, ca_data, insecure))
+        self._adapter = _Adapter(self.tls, server_name)
         self._proxy_url = proxy_url
         self._headers = {"User-Agent": f"kubectl-secure/{__version__}", "Accept": "application/json", **(headers or {})}
 
@@ -137,9 +139,11 @@ def _may_hold_secret(request: requests.PreparedRequest) -> bool:
 class _Adapter(HTTPAdapter):
     """Leaves all trust to one context. requests would add certifi's roots to it."""
 
-    def __init__(self, context: ssl.SSLContext) -> None:
+    def __init__(self, context: ssl.SSLContext, server_name: str | None) -> None:
         super().__init__()
         self._tls = {"ssl_context": context, "cert_reqs": context.verify_mode.name}
+        if server_name:
+            self._tls["server_hostname"] = server_name
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         return super().build_connection_pool_key_attributes(request, True)[0], self._tls

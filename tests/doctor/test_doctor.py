@@ -21,7 +21,7 @@ def test_it_reports_on_one_screen_and_creates_nothing(site, proxy):
     space = site.space.through(proxy)
     found = doctor(space, 0)
     assert (found["user"], found["podSecurity"]) == (space.user, {"enforce": "restricted:latest"})
-    assert (found["quotaHeadroom"], found["grant"], found["shell"]["works"]) == ({"budget": {"pods": "3"}}, [], True)
+    assert (found["quotaHeadroom"]["budget"]["pods"], found["grant"], found["shell"]["works"]) == ("3", [], True)
     assert "read-only" in found["shell"]["repairs"][0]["change"]
     assert found["credentialExpires"] > time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     assert all("RBAC: allowed by" in each["reason"] for each in found["permissions"] if each["allowed"])

@@ -5,7 +5,7 @@ import re
 import ssl
 from base64 import b64encode
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from kubectl_secure.credentials.https import Web, origin
 from kubectl_secure.errors import Unavailable, UsageError
@@ -35,10 +35,13 @@ class Api(Web):
             headers["Authorization"] = (
                 "Basic " + b64encode(os.fsencode(login if ":" in login else f"{login}:")).decode()
             )
-        super().__init__(ca_files=_authorities(), insecure=_skips_verification(), headers=headers)
-        if name := os.environ.get("NOMAD_TLS_SERVER_NAME"):
-            self._adapter._tls["server_hostname"] = name
-        _load_client_certificate(cast(ssl.SSLContext, self._adapter._tls["ssl_context"]))
+        super().__init__(
+            ca_files=_authorities(),
+            insecure=_skips_verification(),
+            headers=headers,
+            server_name=os.environ.get("NOMAD_TLS_SERVER_NAME"),
+        )
+        _load_client_certificate(self.tls)
 
     def get(self, path: str) -> dict[str, Any]:
         return self._call("GET", path, {}, None)
