@@ -53,12 +53,22 @@ def test_every_pair(case):
             ends[peer] = inventory.workload(kind, *rest)
     listed = {pod for pods in ends.values() for pod in pods}
     ends |= {str(pod): [pod] for pod in inventory.pods(None) if pod not in listed}
+    # The analyser cuts the addresses into ranges differently for each direction.
+    ranges = {peer: [end.addresses[0] for end in pods] for peer, pods in ends.items() if "[External]" in peer}
+
+    def covering(peer, end):
+        return [peer] if end.namespace else [r for r, (low, high) in ranges.items() if low <= end.addresses[0] <= high]
+
+    def wanted(pair, source, target):
+        rows = itertools.product(covering(pair[0], source), covering(pair[1], target))
+        return Ports.of(span for row in rows for span in expected.get(row, NONE).spans)
+
     wrong = [
         (str(source), str(target), path.verdict, str(path.open))
         for pair in itertools.permutations(ends, 2)
         for source, target in itertools.product(*map(ends.get, pair))
         if source.namespace or target.namespace
-        if (path := network.path(source, target)).open != expected.get(pair, NONE) or path.verdict == "unknown"
+        if (path := network.path(source, target)).open != wanted(pair, source, target) or path.verdict == "unknown"
     ]
     assert not wrong[:3]
 

@@ -2,8 +2,9 @@
 
 from kubectl_secure.policy.network.endpoints import Endpoint
 from kubectl_secure.policy.network.evaluation import ports_on
-from kubectl_secure.policy.network.policies import EGRESS, Policy
-from kubectl_secure.policy.network.ports import Ports
+from kubectl_secure.policy.network.policies import EGRESS, Block, Peer, Policy
+from kubectl_secure.policy.network.ports import ALL, Ports
+from kubectl_secure.policy.network.selectors import NAME_LABEL
 
 # Namespace and name of the Service, in Kubernetes and in OpenShift.
 SERVICES = (("kube-system", "kube-dns"), ("openshift-dns", "dns-default"))
@@ -14,5 +15,20 @@ USUAL_POD = Endpoint("the usual DNS pods", "kube-system", {"k8s-app": "kube-dns"
 
 
 def opens_dns_port(policy: Policy) -> bool:
-    """To anyone at all: where DNS runs differs between clusters."""
-    return any(ports_on(rule, USUAL_POD) & _ANY_USUAL_PORT for rule in policy.rules.get(EGRESS, ()))
+    """Where DNS runs differs between clusters, so a rule that lists the port is trusted to name the right peer."""
+    return any(
+        rule.numbered != ALL or not rule.peers or any(_may_be_dns(peer, policy) for peer in rule.peers)
+        for rule in policy.rules.get(EGRESS, ())
+        if ports_on(rule, USUAL_POD) & _ANY_USUAL_PORT
+    )
+
+
+def _may_be_dns(peer: Peer | Block, policy: Policy) -> bool:
+    if isinstance(peer, Block):
+        return True
+    if not peer.pods.matches(USUAL_POD.labels):
+        return False
+    homes = [namespace for namespace, _ in SERVICES]
+    if peer.namespaces is None:
+        return policy.namespace in homes
+    return any(peer.namespaces.matches({NAME_LABEL: home, "name": home}) for home in homes)

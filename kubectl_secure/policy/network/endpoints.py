@@ -76,7 +76,8 @@ def _named_ports(spec: Object) -> dict[tuple[str, str], int]:
     found: dict[tuple[str, str], int] = {}
     for container in shapes.sequence(spec.get("containers"), "containers") + sidecars:
         for port in shapes.sequence(shapes.mapping(container, "a container").get("ports"), "ports"):
-            if name := shapes.text(shapes.mapping(port, "a port").get("name"), "a port's name"):
+            name = shapes.text(shapes.mapping(port, "a port").get("name"), "a port's name")
+            if name and port.get("containerPort") is not None:
                 number = shapes.port_number(port.get("containerPort"), "containerPort")
                 found.setdefault((protocol_of(port.get("protocol")), name), number)
     return found
@@ -85,7 +86,7 @@ def _named_ports(spec: Object) -> dict[tuple[str, str], int]:
 def _owners(manifest: Object, labels: dict[str, str]) -> tuple[str, ...]:
     owners = []
     for owner in shapes.sequence(dig(manifest, "metadata", "ownerReferences"), "ownerReferences"):
-        kind, name = str(dig(owner, "kind")), str(dig(owner, "name"))
+        kind, name = str(dig(owner, "kind") or "Pod"), str(dig(owner, "name"))
         if kind in KINDS:
             owners.append(f"{kind.lower()}/{name}")
         if kind == "ReplicaSet" and name.endswith(suffix := f"-{labels.get('pod-template-hash')}"):

@@ -1,6 +1,6 @@
 """Which ports are open from one endpoint to another. Both ends must agree, and at each end policies only add."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_secure.policy.network.endpoints import Endpoint
@@ -79,18 +79,6 @@ class Network:
         return self._selected[pod, way]
 
     def side(self, way: str, pod: Endpoint, other: Endpoint, asked: Ports) -> Side:
-        side = self._side(way, pod, other, asked)
-        if not (side.isolating and (pod.host_network or other.host_network)):
-            return side
-        # Kubernetes lets a network plugin treat such a pod as any other, or as its node.
-        as_node = Side(asked, asked)
-        if not pod.host_network:
-            as_node = self._side(way, pod, replace(other, namespace=""), asked)
-        sure, possible = side.sure & as_node.sure, side.possible | as_node.possible
-        doubt = f"{pod if pod.host_network else other} uses hostNetwork, so the network plugin decides"
-        return replace(side, sure=sure, possible=possible, doubt=doubt if sure != possible else "")
-
-    def _side(self, way: str, pod: Endpoint, other: Endpoint, asked: Ports) -> Side:
         isolating = self.isolating(pod, way)
         if isolating is None:
             return Side(NONE, asked, doubt=f"you may not list the NetworkPolicies of {pod.namespace}")

@@ -89,7 +89,10 @@ def ask(
 
 def _caveats(path: Path) -> list[str]:
     notes = []
-    for way, side, _, other in path.sides:
+    for way, side, pod, other in path.sides:
+        if side.isolating and (pod.host_network or other.host_network):
+            # Kubernetes leaves this undefined.
+            notes.append("a hostNetwork pod was judged as any other; most network plugins treat it as its node instead")
         peers = (peer for policy in side.isolating for rule in policy.rules[way] for peer in rule.peers)
         if other.namespace and any(isinstance(peer, Block) for peer in peers):
             if other.addresses:
