@@ -143,7 +143,7 @@ def _permissions(answers: list[Answer]) -> Iterator[str]:
     elif any(each.allowed is None for each in answers):
         yield "unknown: the server would not say"
     else:
-        yield "yes" + (f", but without {_names(denied)}" if denied else "")
+        yield f"partly: without {_names(denied)}" if denied else "yes"
 
 
 def _shell(checkup: Checkup) -> Iterator[str]:

@@ -47,7 +47,7 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
     port = None if params["port"] is None else parse_port(params["port"])
     answer = Answer()
     from_files = params["filename"] or params["kustomize"]
-    inventory, namespace = _read_files(flags, params, answer) if from_files else _connect(flags)
+    inventory, namespace = _read_files(flags, params, answer) if from_files else _connect(flags, params["to_namespace"])
     network, target = Network(inventory), params["to"]
     source = words[0] if words else "the pod of shell"
     involved = {namespace, params["to_namespace"] or namespace}
@@ -71,12 +71,14 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
     return _EXIT_CODES[answer.verdict]
 
 
-def _connect(flags: GlobalFlags) -> tuple[Inventory, str]:
+def _connect(flags: GlobalFlags, other: str | None) -> tuple[Inventory, str]:
     from kubectl_secure.access.network_live import Live
     from kubectl_secure.cluster.client import Client
     from kubectl_secure.cluster.target import resolve
 
     client = Client(resolve(flags), read_only=True)
+    for name in {client.target.namespace, other or client.target.namespace}:
+        client.namespace(name)
     return Live(client), client.target.namespace
 
 

@@ -68,7 +68,7 @@ def _side_text(side: Side, pod: Endpoint) -> str:
     if side.verdict == "unknown":
         return f"unknown: {side.doubt}"
     if not side.isolating:
-        return "open: no policy restricts it" if pod.namespace else "open: outside the cluster"
+        return "open: no NetworkPolicy restricts it" if pod.namespace else "open: outside the cluster"
     if side.sure:
         return f"{side.sure} allowed by {', '.join(map(str, side.allowing))}"
     return f"blocked: isolated by {', '.join(map(str, side.isolating))}, and no rule matches"

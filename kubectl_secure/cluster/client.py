@@ -55,6 +55,15 @@ class Client:
                 return None
             raise
 
+    def namespace(self, name: str) -> Object | None:
+        """None when it is not ours to read. Raises if it does not exist, which listing things in it would not show."""
+        try:
+            return self.get(api_path("namespaces", name=name))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return None
+
     def items(self, path: str, query: Query | None = None) -> Iterator[Object]:
         page_query = {**(query or {}), "limit": str(PAGE_SIZE)}
         while True:

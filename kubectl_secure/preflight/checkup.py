@@ -1,9 +1,7 @@
 """`doctor`'s questions, all asked at once. None creates anything, and what cannot be read is None: unknown."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from kubectl_secure.access.identity import user_info
 from kubectl_secure.access.needs import NEEDS, Need
@@ -19,7 +17,6 @@ from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.quantity import format_quantity, parse_quantity
 from kubectl_secure.preflight.admission import Admission, admit
 
-T = TypeVar("T")
 _ENGINE_GROUPS = {
     **dict.fromkeys(("kyverno.io", "policies.kyverno.io"), "Kyverno"),
     "templates.gatekeeper.sh": "Gatekeeper",
@@ -73,7 +70,7 @@ def examine(client: Client, draft: Draft) -> Checkup:
     user = Background(partial(user_info, client))
     shell = Background(partial(_shell, client, draft))
     reviews = [Background(partial(review_access, client, need.permission, namespace)) for need in NEEDS]
-    labels = Background(partial(_readable, partial(client.get, api_path("namespaces", name=namespace))))
+    labels = Background(partial(client.namespace, namespace))
     quotas = Background(partial(_listed, client, api_path("resourcequotas", namespace)))
     groups, psp = (Background(partial(client.find, path)) for path in ("/apis", "/apis/policy/v1beta1"))
     kinds = {
@@ -111,17 +108,13 @@ def _shell(client: Client, draft: Draft) -> Admission | Failure:
         return error
 
 
-def _readable(read: Callable[[], T], absent: T | None = None) -> T | None:
+def _listed(client: Client, path: str) -> list[Object] | None:
     try:
-        return read()
+        return list(client.items(path))
     except ApiError as error:
         if error.code not in (403, 404):
             raise
-        return absent if error.code == 404 else None
-
-
-def _listed(client: Client, path: str) -> list[Object] | None:
-    return _readable(lambda: list(client.items(path)), absent=list[Object]())
+        return [] if error.code == 404 else None
 
 
 def _levels(labels: dict[str, str]) -> dict[str, str]:

@@ -69,9 +69,7 @@ def _privileges(pod: Object) -> object:
 
 
 def require_namespace(client: Client, name: str) -> None:
-    """Listing a namespace that does not exist succeeds, and finds nothing."""
     try:
-        client.get(api_path("namespaces", name=name))
+        client.namespace(name)
     except ApiError as error:
-        if error.code == 404:
-            raise Unavailable(f"not verified: {error.message}") from error
+        raise Unavailable(f"not verified: {error.message}") from error

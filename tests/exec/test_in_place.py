@@ -51,7 +51,7 @@ def test_a_role_that_can_only_get_pods_and_create_execs(make_space):
 
 def test_without_the_right_to_exec(make_space):
     done = start(make_space(rules=[rule("pods", "get")])).secure("exec", "web", "--", "true")
-    assert (done.returncode, b"--resource=pods/exec" in done.stderr) == (77, True)
+    assert (done.returncode, b'"resources": ["pods/exec"]' in done.stderr) == (77, True)
 
 
 def test_a_timeout_ends_a_group_that_ignores_sigterm(space, tmp_path):

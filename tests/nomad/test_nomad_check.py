@@ -51,6 +51,7 @@ POLICIES = {
     "write": [WRITE, grant("d*", "mount-readonly", kind="host_volume")],
     "volumes": [WRITE, 'plugin { policy = "read" }', 'host_volume "*" { policy = "write" }'],
     "hidden": [WRITE, grant("team-*", "read-job"), 'plugin { policy = "list" }'],
+    "plugin-write": [WRITE, 'plugin { policy = "write" }', 'plugin { policy = "read" }'],
     "register": [grant("team-a", "register-job", "parse-job")],
     "tie": [grant("te*", "submit-job"), grant("*-a", "read-job")],
     "glob-deny": [WRITE, grant("team*", "deny"), grant("*", "deny", kind="host_volume")],

@@ -30,9 +30,11 @@ def openings(network: Network, path: Path) -> Iterator[str]:
             for peer in rule.peers
             if isinstance(peer, Peer) and (change := _relabel(network, peer, policy, other))
         }
-        yield from sorted(changes, key=len)[:_MOST_LABELS]
+        labels = sorted(changes, key=len)[:_MOST_LABELS]
         rule_text = json.dumps(_rule(way, side.isolating[0], other, wanted))
-        yield f"add to spec.{way} of {side.isolating[0]}: {rule_text}"
+        rule = f"add to spec.{way} of {side.isolating[0]}, for all the pods that it selects: {rule_text}"
+        for position, text in enumerate([*labels, rule]):
+            yield f"or {text}" if position else f"for {way}, {text}"
 
 
 def _relabel(network: Network, peer: Peer, policy: Policy, other: Endpoint) -> str:

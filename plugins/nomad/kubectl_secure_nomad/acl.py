@@ -37,7 +37,7 @@ def granting(need: Need, blocks: Sequence[Block]) -> list[Block]:
 def why_missing(need: Need, blocks: Sequence[Block]) -> str:
     deciding = _deciding(need, blocks)
     if denials := _denials(deciding):
-        return f"{_cite(denials)} denies it"
+        return f"{_cite(denials)} {'denies' if 'deny' in denials[0].capabilities else 'says write, which overrides'} it"
     if not deciding:
         return f"no policy has a {need.kind} block that applies"
     hidden = [
@@ -113,7 +113,10 @@ def _matches(pattern: str, name: str) -> bool:
 
 
 def _denials(blocks: Sequence[Block]) -> list[Block]:
-    return [block for block in blocks if "deny" in block.capabilities]
+    # Plugin blocks merge to the highest level, and only `read` itself lets a job read plugins.
+    return [
+        block for block in blocks if block.capabilities & ({"deny", "write"} if block.kind == "plugin" else {"deny"})
+    ]
 
 
 def _cite(blocks: Sequence[Block]) -> str:
