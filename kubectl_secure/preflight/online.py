@@ -1,6 +1,5 @@
 """`check` and `fix` against a cluster."""
 
-import re
 import threading
 import time
 from collections import deque
@@ -9,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from kubectl_secure.access.identity import caller_name
-from kubectl_secure.cluster.client import Client, Object, Reply, api_path
+from kubectl_secure.cluster.client import Client, Object, Reply
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ReplyLost
 from kubectl_secure.errors import Failure
@@ -19,6 +18,8 @@ from kubectl_secure.policy.mutations import mutations
 from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.workload import Result, Workload
+from kubectl_secure.preflight.answers import add_about_object, as_warning, rule_of, schema_faults
+from kubectl_secure.preflight.callers_rights import discount_callers_rights
 from kubectl_secure.preflight.trial import Invalid, Trial
 
 # The modules that read refusals are imported where they are used, since most runs meet none.
@@ -26,11 +27,6 @@ from kubectl_secure.preflight.trial import Invalid, Trial
 T = TypeVar("T")
 R = TypeVar("R")
 CONNECTIONS = 8
-# These admit on the caller's own rights as well as the service account's, and name the policy that did.
-_ADMITTED_BY = {
-    "kubernetes.io/psp": ("policy", "podsecuritypolicies"),
-    "openshift.io/scc": ("security.openshift.io", "securitycontextconstraints"),
-}
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -89,9 +85,9 @@ class Judge:
             else:
                 admitted, edits = self._judge(result, trial, uid, deep)
         except Invalid as error:
-            result.findings += [Finding("server", "invalid", str(error)), *_schema_faults(workload)]
+            result.findings += [Finding("server", "invalid", str(error)), *schema_faults(workload)]
         except (TypeError, AttributeError, KeyError):
-            if not (faults := _schema_faults(workload)):
+            if not (faults := schema_faults(workload)):
                 raise
             result.findings += faults
         except Failure as error:
@@ -112,7 +108,7 @@ class Judge:
         else:
             pod, about_object = pod_of(stored, namespace), answer
             answer = trial.of_pod(pod)
-            edits = _add_about_object(result, trial, about_object, answer, uid)
+            edits = add_about_object(result, trial, about_object, answer, uid)
         if isinstance(answer, Reply):
             sent = pod | {"spec": {key: value for key, value in pod["spec"].items() if key not in trial.left_out}}
             self._add_admitted(result, sent, answer)
@@ -121,34 +117,10 @@ class Judge:
         return None, edits + [edit for edit in more if edit not in edits]
 
     def _add_admitted(self, result: Result, pod: Object, reply: Reply) -> None:
-        result.findings += map(_warning, reply.warnings)
+        result.findings += map(as_warning, reply.warnings)
         if changes := mutations(pod, reply.body):
             result.findings.append(Finding("mutation", "", "admission " + "; ".join(changes), severity="note"))
-        account = f"system:serviceaccount:{result.namespace}:{reply.body['spec'].get('serviceAccountName')}"
-        for annotation, (group, resource) in _ADMITTED_BY.items():
-            policy = dig(reply.body, "metadata", "annotations", annotation)
-            # A bare pod is made by the caller, so for that one the caller's rights are the right ones.
-            if policy and result.workload.kind != "Pod" and self.caller != account:
-                if self._may_use(account, result.namespace, {"group": group, "resource": resource, "name": policy}):
-                    result.verified_as = f"{self.caller}, with {account} allowed the same policy"
-                else:
-                    result.unverified = (
-                        f"{resource}/{policy} admitted it on the rights of {self.caller}, which its controller "
-                        f"lacks; check it with --as {account}"
-                    )
-
-    def _may_use(self, account: str, namespace: str, attributes: Object) -> bool:
-        groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"]
-        spec = {
-            "user": account,
-            "groups": groups,
-            "resourceAttributes": attributes | {"verb": "use", "namespace": namespace},
-        }
-        try:
-            path = api_path("localsubjectaccessreviews", namespace, api="authorization.k8s.io/v1")
-            return bool(self._client.review(path, {"spec": spec}).get("allowed"))
-        except Failure:
-            return False
+        discount_callers_rights(self._client, result, reply.body)
 
     def _add_refused(
         self, result: Result, trial: Trial, pod: Object, violations: list[Violation], uid: int | None, deep: bool
@@ -178,8 +150,8 @@ class Judge:
         violations = theirs(violations)
         layers = uncover(pod, violations, ask, uid) if deep else Layers(as_findings(violations, pod))
         # A rule that is applied to workloads as well as pods says the same twice.
-        said = set(map(_rule, layers.findings))
-        result.findings = layers.findings + [each for each in result.findings if _rule(each) not in said]
+        said = set(map(rule_of, layers.findings))
+        result.findings = layers.findings + [each for each in result.findings if rule_of(each) not in said]
         return layers.edits
 
     def _pace(self) -> None:
@@ -189,53 +161,7 @@ class Judge:
                 self._next_at = time.monotonic() + 1 / self._rate
 
 
-def _add_about_object(
-    result: Result,
-    trial: Trial,
-    answer: Reply | list[Violation] | None,
-    of_pod: Reply | list[Violation],
-    uid: int | None,
-) -> list[Edit]:
-    if isinstance(answer, Reply):
-        # Pod Security only warns of a workload, and the pod's own dry-run says the same with authority.
-        fresh = [text for text in answer.warnings if not text.startswith("would violate PodSecurity")]
-        result.findings += [
-            _warning(text) for text in fresh if not isinstance(of_pod, Reply) or text not in of_pod.warnings
-        ]
-    elif answer:
-        from kubectl_secure.preflight.layers import uncover
-
-        def ask(template: Object) -> list[Violation] | None:
-            workload = result.workload.edited(Edit((key,), value) for key, value in template.items())
-            return trial.violations(lambda: trial.of_object(workload))
-
-        layers = uncover(result.workload.template, answer, ask, uid)
-        result.findings += layers.findings
-        return layers.edits
-    return []
-
-
 def _key(manifest: Object, default_namespace: str) -> tuple[str, str, str]:
     kind = str(manifest.get("kind")).lower()
     namespace = dig(manifest, "metadata", "namespace") or default_namespace if kind == "serviceaccount" else ""
     return kind, str(namespace), str(dig(manifest, "metadata", "name"))
-
-
-def _rule(finding: Finding) -> tuple[str, str]:
-    return finding.engine, re.sub("autogen-(cronjob-)?", "", finding.rule)
-
-
-def _warning(text: str) -> Finding:
-    from kubectl_secure.policy.reading import fields
-    from kubectl_secure.policy.refusal import parse_refusal
-
-    found = parse_refusal(text)
-    about = tuple(dict.fromkeys(field for violation in found for field in fields(violation)))
-    return Finding(found[0].engine if found else "server", found[0].policy if found else "", text, "", about, "warning")
-
-
-def _schema_faults(workload: Workload) -> list[Finding]:
-    """The offline schema often knows the line and the right spelling, which the server does not give."""
-    from kubectl_secure.policy.schema import check_schema
-
-    return [finding for finding in check_schema(workload) if finding.severity == "violation"]

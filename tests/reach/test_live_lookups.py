@@ -1,0 +1,48 @@
+"""What `reach` and `doctor` read from a real cluster. The test node does not enforce NetworkPolicy."""
+
+import json
+
+import pytest
+
+from tests.cluster.waiting import wait_until
+
+
+def policy(name, selector, **spec):
+    spec = {"podSelector": {"matchLabels": selector}, **spec}
+    return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": name}, "spec": spec}
+
+
+@pytest.fixture
+def database(space):
+    assert space.secure("run", "db", "--image=lab.invalid/distroless:1", "--port=5432", "--expose").returncode == 0
+    rule = {"from": [{"podSelector": {"matchLabels": {"run": "web"}}}], "ports": [{"port": 5432}]}
+    space.apply(policy("db", {"run": "db"}, ingress=[rule]))
+    assert space.secure("run", "web", "--image=lab.invalid/distroless:1").returncode == 0
+    return wait_until(lambda: space.kubectl("get", "pod/db", "-o=jsonpath={.status.podIP}").stdout)
+
+
+def test_a_pod_by_name_service_and_address(space, database):
+    service_address = space.kubectl("get", "svc/db", "-o=jsonpath={.spec.clusterIP}").stdout
+    for target in ("pod/db", "svc/db", database, service_address):
+        codes = [
+            space.secure("reach", *source, "--to", target, "--port=5432").returncode for source in (["pod/web"], [])
+        ]
+        assert codes == [0, 77], target
+
+
+def test_a_namespace_that_does_not_exist(space, cluster):
+    done = space.secure("reach", "--kubeconfig", cluster.admin_kubeconfig, "-n", "absent", "--to", "192.0.2.1")
+    assert (done.returncode, b"not found" in done.stderr) == (64, True)
+
+
+def test_doctor_sees_that_egress_without_dns_blocks_it(space):
+    space.apply(policy("closed", {}, policyTypes=["Egress"]))
+    assert json.loads(space.secure("doctor", "-o", "json").stdout)["dns"]["reachable"] is False
+
+
+def test_policies_of_other_engines_are_mentioned(offline):
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"containers": [{"name": "a"}]}}
+    cilium = {"apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "deny"}, "spec": {}}
+    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": [pod, cilium]}).encode()
+    done = offline("reach", "pod/web", "--to", "192.0.2.1", "-f", "-", input=text)
+    assert b"Cilium" in done.stdout + done.stderr
