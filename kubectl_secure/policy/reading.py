@@ -91,7 +91,7 @@ def topics(violation: Violation) -> tuple[Topic, ...]:
     if not found or len(exact) < len(violation.paths):
         text = gist(violation)
         for key in keys(violation, "labels") + keys(violation, "annotations"):  # One may be called `env` or `image`.
-            text = re.sub(rf"[`'\"]{re.escape(key)}[`'\"]", " ", text)
+            text = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", " ", text)
         found += _in_text(text)
     return tuple(dict.fromkeys(found))
 
@@ -180,6 +180,7 @@ def keys(violation: Violation, kind: str) -> list[str]:
         rf"{word}(?: (?:of|with|the|key|named|called|required|missing|are|is)){{0,6}}:? ?"
         rf"[\[{{]?((?:{quoted}(?:,? (?:and )?|,)?){{1,20}})",
         rf"((?:{quoted},? (?:and )?){{1,10}}){word}",
+        rf"{word}:? \[({_KEY}(?:,? {_KEY}){{0,10}})\]",
         rf"{word}(?: key)?: ?[\[{{]?({_KEY}(?:, ?{_KEY}){{0,10}})",
         rf"(?i:{kind[:-1]}) ({_KEY})|{word} ((?=[\w-]+[./]\w){_KEY})",
         rf"(?<![\w./=-])({_KEY}) {word}",

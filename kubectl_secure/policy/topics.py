@@ -170,7 +170,8 @@ TOPICS = (
         ("/metadata/ownerReferences",),
         r"(?:bare|naked|stand-?alone|orphan(?:ed)?|unmanaged|raw) pods?"
         r"|(?:have|has|without) (?:a|an|no) (?:parent|owner\b(?! (?:label|annotation)))"
-        r"|(?:by|through|via|to) (?:a |an )?(?:pod |workload )?(?:controller|deployment|job)|pods? directly|owner ref",
+        r"|(?:by|through|via|to) (?:a |an )?(?:pod |workload )?(?:controller|deployment|replicaset|job)"
+        r"|pods? directly|owner ref",
         "create the pod through a Deployment or a Job",
         named_by="ownerReference",
     ),
@@ -242,7 +243,7 @@ TOPICS = (
     Topic(
         "namespace",
         ("/metadata/namespace",),
-        r"default\W{0,2} namespace|namespace [`\"\']?default\b",
+        r"default\W{0,2} namespace|namespace (?:(?:set|equal) to |is )?[`\"\']?default\b",
         "use another namespace",
         "-n NAMESPACE",
         named_by=r"metadata\.namespace",

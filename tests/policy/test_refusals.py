@@ -137,6 +137,8 @@ def test_warden_does_not_repeat_who_asked():
         ('you must provide labels: {"cost-center"}', "cost-center"),
         ("Pods need a 'example.com/owner' label", "example.com/owner"),
         ("missing required label example.com/tier.", "example.com/tier"),
+        ("Pod must have labels [team owner]", "owner"),
+        ("Missing required labels: team, env", "env"),
         ("every pod must carry the team label", "team"),
         ("failed expression: 'env' in object.metadata.labels", "env"),
         ("failed expression: has(object.metadata.labels.team)", "team"),
