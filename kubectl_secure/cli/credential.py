@@ -12,7 +12,8 @@ from kubectl_secure.session.signals import Interrupts
 _HELP = """\
 Usage: kubectl-secure credential SOURCE [FLAGS]
 
-  Print an ExecCredential. A kubeconfig's exec stanza calls this, and `kubectl secure auth setup` writes that stanza.
+  Print an ExecCredential. A kubeconfig's exec stanza calls this, and
+  `kubectl secure auth setup` writes that stanza.
 
 Sources:
 {sources}

@@ -42,7 +42,10 @@ _ID = Parsed("N", options.parse_id)
 @click.option("--gid", type=_ID, help="With --image: the group, instead of the target's.")
 @click.option("--env", multiple=True, type=pairs(options.parse_variable), help="With --image: a variable. Repeatable.")
 @click.option(
-    "--cap-add", multiple=True, type=several("NAME", options.parse_capability), help="With --image: a capability."
+    "--cap-add",
+    multiple=True,
+    type=several("NAME", options.parse_capability),
+    help="With --image: a Linux capability to add.",
 )
 @click.option(
     "--dry-run",

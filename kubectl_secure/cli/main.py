@@ -31,6 +31,7 @@ COMMANDS = {
     "credential": "What a kubeconfig's exec stanza calls",
     "cleanup": "Remove the pods that dead clients left behind",
 }
+NOMAD = {"nomad": "Check that a Nomad token may run a job (an optional plugin)"}
 # These have a `main` instead, which reads the words that follow.
 _WITH_SUBCOMMANDS = ("auth", "credential")
 _HELP = """\
@@ -46,10 +47,15 @@ Examples:
   {program} shell --image alpine:3.22 -- cat /etc/os-release
   {program} run web --image nginxinc/nginx-unprivileged --port 8080
 
-`{program} COMMAND --help` gives a command's flags, and `--version` the release."""
+`{program} COMMAND --help` gives a command's flags.
+`{program} --version` gives the release."""
 
 
 def run(argv: list[str]) -> int:
+    if argv[:1] == ["__complete"]:
+        from kubectl_secure.cli.completion import complete
+
+        complete(argv[1:])
     report = Report()
     failure: Failure | None = None
     try:
@@ -74,10 +80,14 @@ def run(argv: list[str]) -> int:
     return code
 
 
+def nomad_program() -> str | None:
+    name = "kubectl-secure-nomad"
+    return shutil.which(name, path=os.path.dirname(os.path.realpath(sys.argv[0]))) or shutil.which(name)
+
+
 def _become_nomad_plugin(arguments: list[str]) -> NoReturn:
     """kubectl finds the plugin itself when it is on PATH. This serves `kubectl-secure nomad`, and one that is not."""
-    name = "kubectl-secure-nomad"
-    program = shutil.which(name, path=os.path.dirname(os.path.realpath(sys.argv[0]))) or shutil.which(name)
+    program = nomad_program()
     hint = "run `./install.sh --with nomad` in the kubectl-secure checkout"
     if not program:
         raise UsageError("the Nomad plugin is not installed", hint)
@@ -97,7 +107,7 @@ def _dispatch(argv: list[str], report: Report) -> int:
     if name is None:
         if arguments and not {"-h", "--help"} & set(arguments):
             raise UsageError(f"give a command: {', '.join(COMMANDS)}")
-        rows = "\n".join(f"  {command:<12}{summary}" for command, summary in COMMANDS.items())
+        rows = "\n".join(f"  {command:<12}{summary}" for command, summary in (COMMANDS | NOMAD).items())
         click.echo(_HELP.format(program=PROGRAM, commands=rows))
         return 0
     if name == "nomad":

@@ -25,7 +25,7 @@ _POD_FLAGS = (
     click.option("--gid", type=_ID, help="The group to run as; by default the same number as the user."),
     click.option("--fs-group", type=_ID, help="Hand the files of writable volumes to this group, for good."),
     click.option("--cpu", type=Parsed("AMOUNT", options.parse_cpu), help="Request and limit, or REQUEST:LIMIT."),
-    click.option("--memory", "--mem", type=Parsed("AMOUNT", options.parse_memory), help="Likewise, as in 512Mi."),
+    click.option("--memory", "--mem", type=Parsed("AMOUNT", options.parse_memory), help="As for --cpu, as in 512Mi."),
     click.option(
         "--seccomp", type=Parsed("PROFILE", options.parse_seccomp), help="default, localhost/PROFILE, or none."
     ),
@@ -33,14 +33,18 @@ _POD_FLAGS = (
     click.option(
         "-l", "--labels", multiple=True, type=pairs(options.parse_label, commas=True), help="Labels, comma-separated."
     ),
-    click.option("--annotations", multiple=True, type=pairs(options.parse_annotation), help="One. Repeatable."),
+    click.option(
+        "--annotations", multiple=True, type=pairs(options.parse_annotation), help="An annotation. Repeatable."
+    ),
     click.option("--workdir", type=Parsed("PATH", options.parse_path), help="The folder to start in."),
     click.option("--service-account", type=_NAME, help="Run as this service account, with its token."),
     click.option("--priority-class", type=_NAME, help="The pod's PriorityClass."),
     click.option(
         "--image-pull-secret", multiple=True, type=several("NAME", options.parse_word), help="For a private registry."
     ),
-    click.option("--cap-add", multiple=True, type=several("NAME", options.parse_capability), help="A capability."),
+    click.option(
+        "--cap-add", multiple=True, type=several("NAME", options.parse_capability), help="A Linux capability to add."
+    ),
     click.option(
         "--mount",
         multiple=True,
@@ -60,7 +64,9 @@ _POD_FLAGS = (
 )
 _SESSION_FLAGS = (
     click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124."),
-    click.option("--pod-running-timeout", type=DURATION, help="How long the container may take to start (5m)."),
+    click.option(
+        "--pod-running-timeout", type=DURATION, help="How long the container may take to start (5m; for exec, 1m)."
+    ),
     switch("--no-repair", help="Stop at the first refusal, instead of repairing the pod."),
     click.option("--report", metavar="FILE", help="Write the outcome there as JSON."),
     switch("-q", "--quiet", help="Say nothing but warnings and errors."),

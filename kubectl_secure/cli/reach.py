@@ -22,7 +22,11 @@ _EXIT_CODES = {"allowed": 0, "blocked": Refused.exit_code, "unknown": Unavailabl
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
 @click.argument("words", nargs=-1, metavar="[TYPE/NAME | IP]")
-@click.option("--to", metavar="TYPE/NAME|IP", help="A workload, a Service or an address. Without it, list them.")
+@click.option(
+    "--to",
+    metavar="TYPE/NAME|IP",
+    help="A workload, a Service or an address. Without it, list all that the source may reach.",
+)
 @click.option("--to-namespace", metavar="NS", help="The target's namespace. That of the source by default.")
 @click.option("--port", metavar="PORT[/PROTOCOL]", help="A number or a name; TCP by default. Without it, any port.")
 @manifest_flags

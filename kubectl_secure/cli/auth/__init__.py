@@ -26,7 +26,8 @@ Commands:
 
 Examples:
   kubectl secure auth setup --dry-run
-  kubectl secure auth setup oidc --oidc-issuer-url https://id.example.com --oidc-client-id kubernetes
+  kubectl secure auth setup oidc --oidc-issuer-url https://id.example.com \\
+    --oidc-client-id kubernetes
   kubectl secure auth status
 
 `kubectl secure auth COMMAND --help` gives a command's flags."""

@@ -37,8 +37,10 @@ Sources:
 \b
 Examples:
   kubectl secure auth setup --dry-run
-  kubectl secure auth setup oidc --oidc-issuer-url https://id.example.com --oidc-client-id kubernetes
-  kubectl secure auth setup --context ci service-account --context admin -n ci --name deployer
+  kubectl secure auth setup oidc --oidc-issuer-url https://id.example.com \\
+    --oidc-client-id kubernetes
+  kubectl secure auth setup --context ci service-account --context admin \\
+    -n ci --name deployer
 """
 
 

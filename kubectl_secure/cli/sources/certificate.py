@@ -28,7 +28,8 @@ def command(
 
     \b
     Example:
-      kubectl-secure credential certificate --context bootstrap --common-name ada --group developers
+      kubectl-secure credential certificate --context bootstrap \\
+        --common-name ada --group developers
     """
     context = SourceContext(global_flags(params))
     if not 1 <= len(common_name.encode()) <= 64:

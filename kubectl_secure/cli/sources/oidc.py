@@ -146,7 +146,8 @@ def command(click_context: click.Context, /, **params: Any) -> OidcSource:
         --oidc-client-id kubernetes --oidc-extra-scope email,offline_access
       # In CI, with the job's own token
       kubectl-secure credential oidc --oidc-issuer-url https://id.example.com \\
-        --oidc-client-id ci --grant-type token-exchange --subject-token-env JOB_TOKEN
+        --oidc-client-id ci --grant-type token-exchange \\
+        --subject-token-env JOB_TOKEN
     """
     if click_context.meta[TRAILING]:
         raise UsageError("credential oidc takes nothing after --")

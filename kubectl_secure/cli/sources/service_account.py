@@ -26,7 +26,8 @@ def command(name: str, audience: tuple[str, ...], duration: int, **params: Any) 
 
     \b
     Example:
-      kubectl-secure credential service-account --context admin -n ci --name deployer
+      kubectl-secure credential service-account --context admin -n ci \\
+        --name deployer
     """
     context = SourceContext(global_flags(params))
     kind, bound_name, uid = (params[f"bound_object_{part}"] or "" for part in ("kind", "name", "uid"))

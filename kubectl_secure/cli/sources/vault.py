@@ -27,7 +27,8 @@ def command(role: str, mount: str, duration: int | None, **params: Any) -> Vault
 
     \b
     Example:
-      kubectl-secure credential vault --address https://vault.example.com:8200 --role developer -n web
+      kubectl-secure credential vault --address https://vault.example.com:8200 \\
+        --role developer -n web
     """
     mount = mount.strip("/")
     if not re.fullmatch(r"\w([\w.-]*\w)?", role):
