@@ -5,6 +5,10 @@ import sys
 
 
 def main() -> None:
+    if getattr(sys, "frozen", False):
+        from kubectl_secure.frozen import restore_environment
+
+        restore_environment()
     arguments = sys.argv[1:]
     if arguments[:1] == ["credential"]:
         from kubectl_secure.credentials.hit import answer

@@ -11,6 +11,7 @@ from kubectl_secure.cluster.target import Target
 from kubectl_secure.errors import Failure, Unavailable, UsageError
 
 DESCRIPTORS = "/dev/fd"
+_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 
@@ -26,13 +27,22 @@ def build_context(target: Target, key_pair: tuple[bytes, bytes] | None) -> ssl.S
     elif target.authority:
         _trust(context, target)
     else:
-        context.load_default_certs()
+        trust_system_roots(context)
     if key_pair:
         try:
             (_load_through_pipes if os.path.isdir(DESCRIPTORS) else _load_encrypted)(context, *key_pair)
         except (OSError, ValueError, TypeError) as error:
             raise _bad_key_pair(target, getattr(error, "reason", None)) from error
     return context
+
+
+def trust_system_roots(context: ssl.SSLContext) -> None:
+    context.load_default_certs()
+    paths = ssl.get_default_verify_paths()
+    if not (paths.cafile or paths.capath):  # A bundled OpenSSL looks where its build machine kept them.
+        from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
+        context.load_verify_locations(next(filter(os.path.isfile, _BUNDLES), DEFAULT_CA_BUNDLE_PATH))
 
 
 def _trust(context: ssl.SSLContext, target: Target) -> None:

@@ -21,6 +21,7 @@ from urllib3.exceptions import HTTPError, InsecureRequestWarning
 from kubectl_secure import __version__
 from kubectl_secure.cluster.kubeconfig import Entry
 from kubectl_secure.cluster.proxies import choose_proxy
+from kubectl_secure.cluster.tls import trust_system_roots
 from kubectl_secure.console import console
 from kubectl_secure.errors import Unavailable, UsageError
 
@@ -29,7 +30,6 @@ MAX_BODY_BYTES = 2**21
 _CONNECT_SECONDS = 10.0
 _REDIRECTS = 5
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
-_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _HARMLESS_HEADERS = {"accept", "user-agent"}
 
 
@@ -169,10 +169,7 @@ def _context(ca_files: Sequence[str], ca_data: Sequence[str], insecure: bool) ->
             except (ssl.SSLError, ValueError):
                 raise UsageError(f"{label} holds no valid PEM certificate") from None
     else:
-        context.load_default_certs()
-        paths = ssl.get_default_verify_paths()
-        if not (paths.cafile or paths.capath):  # A bundled OpenSSL looks where its build machine kept them.
-            context.load_verify_locations(next(filter(os.path.isfile, _BUNDLES), requests.utils.DEFAULT_CA_BUNDLE_PATH))
+        trust_system_roots(context)
     return context
 
 

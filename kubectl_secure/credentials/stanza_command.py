@@ -19,7 +19,9 @@ def stable_command(present: str = "") -> str:
         return present
     running = os.path.abspath(sys.executable if getattr(sys, "frozen", False) else sys.argv[0])
     krew = os.path.join(os.environ.get("KREW_ROOT") or os.path.expanduser("~/.krew"), "bin")
-    folders = [folder for folder in (*os.get_exec_path(), krew, os.path.dirname(running)) if os.path.isabs(folder)]
+    # A frozen build's sys.executable is behind the link that was run, in a folder that an upgrade removes.
+    nearby = os.path.dirname(os.path.abspath(sys.argv[0])), os.path.dirname(running)
+    folders = [folder for folder in (*os.get_exec_path(), krew, *nearby) if os.path.isabs(folder)]
     found = [path for folder in folders if (path := shutil.which(PROGRAM, path=folder))]
     # Under `python -m`, none of them is the running file.
     ours = [path for path in found if os.path.realpath(path) == os.path.realpath(running)] or found

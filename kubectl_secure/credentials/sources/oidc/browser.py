@@ -51,12 +51,7 @@ class Browser:
     def _environment(self) -> dict[str, str]:
         # xdg-open would run a BROWSER that kuberc has just ruled out.
         private = (protocol.EXEC_INFO, hit.HELD, hit.REJECTED, "BROWSER", *self._secrets)
-        variables = {name: value for name, value in os.environ.items() if name not in private}
-        if getattr(sys, "frozen", False):  # PyInstaller has put its own libraries first.
-            variables.pop("LD_LIBRARY_PATH", None)
-            if original := variables.pop("LD_LIBRARY_PATH_ORIG", None):
-                variables["LD_LIBRARY_PATH"] = original
-        return {name: value for name, value in variables.items() if not name.startswith("_PYI_")}
+        return {name: value for name, value in os.environ.items() if name not in private}
 
 
 def _preferred() -> str | None:
