@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,12 +21,14 @@ from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.policy import options
 from kubectl_secure.policy.pods import dig
 from kubectl_secure.session import stdio
-from kubectl_secure.session.exec import NeedsImage, run_in_place
 from kubectl_secure.session.exec_target import Place, find_place, warn_of_elevation
 from kubectl_secure.session.report import Report
 from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.watchdog import watch_network
 from kubectl_secure.session.wrapper import Wrapper
+
+if TYPE_CHECKING:
+    from kubectl_secure.session.exec import NeedsImage
 
 _ID = Parsed("N", options.parse_id)
 
@@ -70,6 +72,9 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
       kubectl secure exec -i svc/db -- psql < dump.sql
       kubectl secure exec deploy/web --image busybox:1.37.0 -- ls /proc/1/root
     """
+    # Imported here, so that --help and completion do not wait for the streaming code.
+    from kubectl_secure.session.exec import NeedsImage, run_in_place
+
     params["dry_run"] = None if params["dry_run"] == "none" else params["dry_run"]
     _check_flags(words, params)
     report, trailing = click_context.obj, click_context.meta[TRAILING] or ()
@@ -136,7 +141,7 @@ def _wrapper(trailing: Sequence[str], params: dict[str, Any], *, guest: bool) ->
 # Plain `exec` is timed against kubectl's, so what only an ephemeral container needs is imported where it is used.
 
 
-def _offer_image(client: Client, place: Place, failure: NeedsImage, params: dict[str, Any]) -> str:
+def _offer_image(client: Client, place: Place, failure: "NeedsImage", params: dict[str, Any]) -> str:
     """The image that the user agreed to. Raises the failure otherwise."""
     from kubectl_secure.cli.shell_pod import DEFAULT_IMAGE
     from kubectl_secure.config.files import load_config

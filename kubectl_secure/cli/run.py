@@ -22,7 +22,6 @@ from kubectl_secure.policy.run_flags import apply_run_flags, service_for
 from kubectl_secure.session import stdio
 from kubectl_secure.session.launcher import Launcher, LaunchOptions
 from kubectl_secure.session.placement import follow_claims
-from kubectl_secure.session.run import Attachment, prepare_attached, run_attached, run_detached, write_service
 from kubectl_secure.session.signals import Interrupts
 
 GRACE_SECONDS = 3
@@ -69,6 +68,9 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
       kubectl secure run once --image alpine:3.22 --rm -i -- uname -a
       kubectl secure run web --image nginx --uid 101 --dry-run=client -o yaml
     """
+    # Imported here, so that --help and completion do not wait for the streaming code.
+    from kubectl_secure.session.run import Attachment, prepare_attached, run_attached, run_detached, write_service
+
     attach = params["stdin"] if params["attach"] is None else params["attach"]
     _check_flags(words, params, attach)
     if attach:

@@ -23,7 +23,6 @@ from kubectl_secure.policy.volumes import join_instead_of_regrouping
 from kubectl_secure.session import stdio
 from kubectl_secure.session.launcher import Launcher, LaunchOptions
 from kubectl_secure.session.placement import follow_claims
-from kubectl_secure.session.shell import prepare_shell, run_shell
 from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.wrapper import Wrapper
 
@@ -50,6 +49,9 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
       kubectl secure shell --like deploy/web
       kubectl secure shell --dry-run=client -o yaml
     """
+    # Imported here, so that --help and completion do not wait for the streaming code.
+    from kubectl_secure.session.shell import prepare_shell, run_shell
+
     _check_flags(words, params)
     report = click_context.obj
     with Interrupts(params["timeout"]).installed() as interrupts:
