@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError
+from kubectl_secure.cluster.status import ApiError, ReplyLost
 from kubectl_secure.cluster.stream import Stream, StreamEnded, StreamRequest
 from kubectl_secure.cluster.streams import open_stream
 from kubectl_secure.console import console
@@ -69,6 +69,9 @@ class AttachedRun:
             why = ending.message
         except Failure as error:
             why = error.message
+            # The attach may have been made, and then its end has closed the container's stdin.
+            if isinstance(error, ReplyLost) or (isinstance(error, ApiError) and error.code in (502, 504)):
+                self._stdin_failure = Unavailable(f"cannot send stdin to the container: {why}")
         # A command that ends without reading its input leaves nothing to attach to, and that is no fault.
         if not self._ends_soon():
             self._interrupts.abort(Unavailable(f"cannot send stdin to the container: {why}"))

@@ -6,7 +6,7 @@ import zlib
 
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError
+from kubectl_secure.cluster.status import ApiError, ReplyLost
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.policy.pods import container_status
 from kubectl_secure.session import diagnosis, stdio
@@ -15,6 +15,7 @@ from kubectl_secure.session.spool import Spool
 
 _STATUS_LAG_SECONDS = 3.0
 _TRIES = 8
+_UNANSWERED_TRIES = 3
 _TAIL_BYTES = 2**14
 
 
@@ -54,7 +55,7 @@ class LogCopier:
         return fetching.result()
 
     def _fetch_to_the_end(self, spool: Spool) -> None:
-        followed_to_end, failures = False, 0
+        followed_to_end, failures, unanswered = False, 0, 0
         while True:
             # Only a read that starts after the container's end is sure to hold its last line.
             final = self._ended() is not None
@@ -72,9 +73,17 @@ class LogCopier:
                 raise
             except (ApiError, Unavailable) as error:
                 failures = failures + 1 if time.monotonic() - began < 2 else 1
-                if failures == _TRIES or (isinstance(error, ApiError) and error.code in (401, 403)):
+                # A request that timed out has lasted long too, but that is no sign that the log can be read.
+                timed_out = isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError)
+                unanswered = unanswered + 1 if timed_out else 0
+                refused = isinstance(error, ApiError) and error.code in (401, 403)
+                if failures == _TRIES or unanswered == _UNANSWERED_TRIES or refused:
                     raise
                 time.sleep(0.05 * 2**failures)
+            else:
+                unanswered = 0
+                if not followed_to_end and self._monitor.failure:  # Only the status can say that the log is whole.
+                    raise self._monitor.failure
             if self._monitor.gone:
                 raise Unavailable("the pod was deleted by someone else; the output may be incomplete")
 

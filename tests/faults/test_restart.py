@@ -1,0 +1,29 @@
+"""The API server is killed and started again under running sessions."""
+
+from tests.faults.sessions import INPUT, Ledger, assert_cleanup_finds_the_rest
+
+
+def test_a_restart_cuts_streams_and_the_log_is_resumed(make_cluster, make_space):
+    cluster = make_cluster()
+    space = make_space(cluster)
+    ledger = Ledger(space)
+    pause = "echo up; until [ -e /ledger/go ]; do sleep 0.2; done"
+    sessions = {
+        "shell": space.spawn(*ledger.words("shell", "shell", f"{pause}; cat"), bufsize=0),
+        "reading": space.spawn(*ledger.words("run", "reading", "read line; echo up; cat"), bufsize=0),
+        "logging": space.spawn(*ledger.words("run", "logging", f'all=$(cat); {pause}; echo "$all"'), bufsize=0),
+    }
+    for process in sessions.values():
+        process.stdin.write(INPUT)
+    sessions["logging"].stdin.close()
+    assert [process.stdout.readline() for process in sessions.values()] == [b"up\n"] * 3
+
+    cluster.restart_api_server()
+    (ledger.folder / "go").touch()
+
+    codes = {name: process.wait(120) for name, process in sessions.items()}
+    said = {name: process.stderr.read() for name, process in sessions.items()}
+    assert codes == {"shell": 69, "reading": 69, "logging": 0}, said
+    assert sessions["logging"].stdout.read() == INPUT
+    assert [ledger.runs(name) for name in sessions] == [1] * 3
+    assert_cleanup_finds_the_rest(space)
