@@ -64,7 +64,7 @@ uninstall() {
     rmdir -- "$lib" 2>/dev/null || true
     cat <<END
 Removed kubectl-secure from $prefix.
-Your configuration and credentials are left as they were, in the keyring and in:
+Any configuration and credentials are left as they were, in the keyring and in:
   ${XDG_CONFIG_HOME:-$HOME/.config}/kubectl-secure
   ${XDG_STATE_HOME:-$HOME/.local/state}/kubectl-secure
 A kubeconfig user that calls kubectl-secure cannot log in until it is back.
@@ -129,7 +129,8 @@ while [ $# -gt 0 ]; do
     esac
     shift
 done
-case $prefix in /*) ;; *) prefix=$PWD/${prefix#./} ;; esac
+# A shell leaves the tilde of --prefix=~/x alone.
+case $prefix in /*) ;; \~ | \~/*) prefix=$HOME${prefix#?} ;; *) prefix=$PWD/${prefix#./} ;; esac
 bin=${prefix%/}/bin
 lib=${prefix%/}/lib/kubectl-secure
 

@@ -56,13 +56,25 @@ class Console:
             self._say(label, message)
 
     def _say(self, label: str, message: str) -> None:
+        lead = len(label) + 1
         if label in _COLOURS and _is_capable_terminal() and not os.environ.get("NO_COLOR"):
             label = f"\x1b[{_COLOURS[label]}m{label}\x1b[0m"
         # Later lines are indented, so that a server's text cannot pass for a line of ours.
         body = printable(message).strip().replace("\n", "\n  ")
+        # What is meant to be pasted must stay on its line.
+        if _is_capable_terminal() and "\n" not in body and "kubectl " not in body:
+            body = _wrapped(body, lead)
         with self._lock:
             self.progress("")
             _write(f"{label} {body}\n")
+
+
+def _wrapped(body: str, lead: int) -> str:
+    import textwrap
+
+    width = max(os.get_terminal_size(STDERR).columns or 80, 40)
+    wrapper = textwrap.TextWrapper(width, " " * lead, "  ", break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(body).lstrip()
 
 
 def _is_capable_terminal() -> bool:

@@ -1,6 +1,7 @@
 """Ask the authorizer what the caller may do, before anything is created."""
 
 from kubectl_secure.access.identity import username
+from kubectl_secure.access.needs import NEEDS
 from kubectl_secure.cluster.client import Client, api_path
 from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.errors import Refused
@@ -33,9 +34,13 @@ def may_stream(client: Client, subresource: str, namespace: str, pod: str) -> bo
     return any(allowed(client, Permission(verb, f"pods/{subresource}"), namespace, pod) is not False for verb in verbs)
 
 
-def lacking(client: Client, permission: Permission, namespace: str, purpose: str) -> Refused:
+def lacking(client: Client, permission: Permission, namespace: str, purpose: str, command: str = "") -> Refused:
+    """The role covers all else that `command` lacks, so that nobody has to ask twice."""
+    others = [need.permission for need in NEEDS if need.required and command in need.commands]
+    missing = [permission, *(each for each in others if allowed(client, each, namespace) is False)]
+    unchosen = namespace == "default" and not client.target.flags.namespace
     return Refused(
         f"you may not {permission.verb} {permission.resource} in namespace {namespace}, which is needed to {purpose}",
-        advice(grant(with_streams([permission]), namespace, username(client))),
-        "kubectl secure doctor lists all that is missing",
+        *(["if you meant another namespace, choose it with -n NAMESPACE"] if unchosen else []),
+        advice(grant(with_streams(missing), namespace, username(client))),
     )

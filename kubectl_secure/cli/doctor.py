@@ -121,7 +121,7 @@ def _rows(checkup: Checkup, target: Target) -> Iterator[tuple[str, str]]:
     if not checkup.quotas:
         yield "Quota", "unknown: you may not list quotas" if checkup.quotas is None else "none"
     for name, left in (checkup.quotas or {}).items():
-        yield "Quota", f"{name} has left " + ", ".join(f"{key}={value}" for key, value in left.items())
+        yield "Quota", f"{name}: " + ", ".join(f"{key}={value}" for key, value in left.items()) + " left"
     yield "DNS", f"{_word(checkup.dns[0])}: {checkup.dns[1]}"
     for position, line in enumerate(_shell(checkup)):
         yield "" if position else "A shell", line
@@ -149,7 +149,7 @@ def _permissions(answers: list[Answer]) -> Iterator[str]:
 def _shell(checkup: Checkup) -> Iterator[str]:
     shell = checkup.shell
     if checkup.stops_shell:
-        yield f"would fail: you may not {_names(checkup.stops_shell)}"
+        yield f"would fail: missing {_names(checkup.stops_shell)}"
     if not isinstance(shell, Failure):
         yield "its pod is admitted" + (", after these repairs:" if shell.repairs else " as it is")
         yield from (f"- {change} ({rule.rule})" for change, rule in shell.repairs)

@@ -88,7 +88,7 @@ def nomad_program() -> str | None:
 def _become_nomad_plugin(arguments: list[str]) -> NoReturn:
     """kubectl finds the plugin itself when it is on PATH. This serves `kubectl-secure nomad`, and one that is not."""
     program = nomad_program()
-    hint = "run `./install.sh --with nomad` in the kubectl-secure checkout"
+    hint = "run `./install.sh --with nomad` in a checkout, with Python 3.10 or later; an archive lacks it"
     if not program:
         raise UsageError("the Nomad plugin is not installed", hint)
     try:

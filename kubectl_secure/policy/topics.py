@@ -61,7 +61,7 @@ TOPICS = (
         "fsGroup",
         (f"{_SHARED}/fsGroup",),
         r"(?:fs|file ?system)[ _-]group",
-        "set fsGroup to an allowed group, or leave it out; it regroups the files on writable volumes",
+        "set fsGroup as the rule wants; one that is set regroups the files on writable volumes",
         "--fs-group N",
         "identity",
     ),
@@ -85,7 +85,7 @@ TOPICS = (
         "drop",
         (f"{_OWN}/capabilities/drop",),
         r"drop(?:s|ped|ping)?\b|unrestricted capabilities(?! \(.{0,200}must not include)",
-        "add the named capabilities, or ALL, to capabilities.drop",
+        "add ALL, and any capability that the rule names, to capabilities.drop",
         named_by=r"capabilities\.\??drop|requiredDropCapabilitie",
     ),
     Topic(

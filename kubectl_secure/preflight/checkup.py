@@ -15,6 +15,7 @@ from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.quantity import format_quantity, parse_quantity
+from kubectl_secure.policy.violation import ENGINE_NAMES
 from kubectl_secure.preflight.admission import Admission, admit
 
 _ENGINE_GROUPS = {
@@ -85,6 +86,12 @@ def examine(client: Client, draft: Draft) -> Checkup:
     if any(each["name"] == "podsecuritypolicies" for each in dig(psp.result(), "resources") or []):
         engines.append("PodSecurityPolicy")
     engines += [f"{name} ({len(found)})" for name, listing in kinds.items() if (found := listing.result())]
+    if isinstance(admitted := shell.result(), Admission):  # These were met, even if they cannot be listed.
+        met = {
+            ENGINE_NAMES[rule.engine].removesuffix(" policy").removesuffix(" constraint")
+            for _, rule in admitted.repairs
+        }
+        engines += sorted(name for name in met if not any(known.startswith(name) for known in engines))
     found_labels = labels.result() and (dig(labels.result(), "metadata", "labels") or {})
     listed_quotas = quotas.result()
     return Checkup(
@@ -94,7 +101,7 @@ def examine(client: Client, draft: Draft) -> Checkup:
         answers=[Answer(need, *review.result()) for need, review in zip(NEEDS, reviews, strict=True)],
         pod_security=None if found_labels is None else _levels(found_labels),
         engines=engines,
-        unseen_engines=[name for name, listing in kinds.items() if listing.result() is None],
+        unseen_engines=[name for name, listing in kinds.items() if listing.result() is None and name not in engines],
         quotas=None if listed_quotas is None else {each["metadata"]["name"]: _headroom(each) for each in listed_quotas},
         shell=shell.result(),
         dns=dns.result(),

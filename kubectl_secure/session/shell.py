@@ -29,7 +29,7 @@ def prepare_shell(launcher: Launcher, draft: Draft) -> None:
         if not may_attach.result():
             lifetime.use_deadline_instead(draft)
     if not may_exec.result():
-        raise lacking(client, Permission("create", "pods/exec"), namespace, "enter the pod")
+        raise lacking(client, Permission("create", "pods/exec"), namespace, "enter the pod", "shell")
 
 
 def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:

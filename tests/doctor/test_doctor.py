@@ -25,7 +25,8 @@ def test_it_reports_on_one_screen_and_creates_nothing(site, proxy):
     assert "read-only" in found["shell"]["repairs"][0]["change"]
     assert found["credentialExpires"] > time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     assert all("RBAC: allowed by" in each["reason"] for each in found["permissions"] if each["allowed"])
-    assert "ValidatingAdmissionPolicy" in found["unseenEngines"]
+    assert "ValidatingAdmissionPolicy" in found["engines"]
+    assert "validating webhook" in found["unseenEngines"]
     lines = space.secure("doctor").stdout.decode().splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
     assert all(line.startswith("GET") or "dryRun=All" in line or "selfsubject" in line for line in proxy.lines)
@@ -44,11 +45,8 @@ def test_a_user_with_no_rights_gets_unknowns_and_a_role_that_is_enough(make_spac
 
 def test_a_refused_session_gives_advice_that_cures_it(make_space):
     space = make_space(rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["delete"]}])
-    for lacking in ("pods/exec", "pods"):
-        said = wait_until(
-            lambda lacking=lacking: f'["{lacking}"]' in (text := space.secure("shell").stderr.decode()) and text
-        )
-        space.apply(*yaml.safe_load(said.partition("apply this:\n")[2].partition("hint:")[0])["items"])
+    said = space.secure("shell").stderr.decode()
+    space.apply(*yaml.safe_load(said.partition("apply this:\n")[2])["items"])
     assert wait_until(lambda: space.secure("shell", "--", "true").returncode == 0)
     assert b'"verbs": ["list"]' in space.secure("cleanup").stderr
 

@@ -35,7 +35,7 @@ class Selection:
         if stanza := Stanza.of(self.user):
             return stanza
         problem = "does not get its credential from kubectl-secure" if self.user.file else "is not defined"
-        raise UsageError(f"user {self.user.name!r} {problem}", "set that up with: kubectl secure auth setup")
+        raise UsageError(f"user {self.user.name!r} {problem}", "to change that, see: kubectl secure auth setup --help")
 
 
 def select(flags: GlobalFlags) -> Selection:

@@ -103,7 +103,7 @@ def command(**params: Any) -> None:
     elif rows:
         print_text("\n".join(row.as_text() for row in rows))
     else:
-        console.note("nothing is stored, and no user calls this plugin; begin with: kubectl secure auth setup")
+        console.note("nothing is stored, and no user calls this plugin; see kubectl secure auth setup --help")
 
 
 def _rows(found: list[Holding], users: list[PluginUser]) -> Iterator[Row]:
