@@ -24,6 +24,7 @@ BROKEN = (OSError, http.client.HTTPException)
 CONNECT_SECONDS = 10.0
 REPLY_SECONDS = 45.0  # An admission webhook may take 30.
 THROTTLED_TRIES = 6
+RESTART_SECONDS = 90.0
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
@@ -133,6 +134,10 @@ class Transport:
 
     def heard(self) -> None:
         self.heard_at = time.monotonic()
+
+    def may_be_restarting(self) -> bool:
+        """A server that has just come back answers 403 until it has read its roles."""
+        return time.monotonic() - self.lost_at < RESTART_SECONDS
 
     def probe(self) -> None:
         self._connect().close()

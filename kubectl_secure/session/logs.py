@@ -77,7 +77,11 @@ class LogCopier:
                 timed_out = isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError)
                 unanswered = unanswered + 1 if timed_out else 0
                 refused = isinstance(error, ApiError) and error.code in (401, 403)
-                if failures == _TRIES or unanswered == _UNANSWERED_TRIES or refused:
+                if refused and not self._client.transport.may_be_restarting():
+                    raise
+                if not isinstance(error, (ApiError, ReplyLost)):  # Unreachable, and the watchdog bounds that wait.
+                    failures = min(failures, _TRIES // 2)
+                if failures == _TRIES or unanswered == _UNANSWERED_TRIES:
                     raise
                 time.sleep(0.05 * 2**failures)
             else:

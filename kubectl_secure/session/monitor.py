@@ -20,7 +20,7 @@ class Monitor:
         self._changed = threading.Condition()
         self._follows_pod = self._follows_events = True
         self.namespace, self.name, self._uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
-        self.pod = pod
+        self.pod = self._first = pod
         self.events: dict[str, Object] = {}
         self.gone = False
         self.failure: Failure | None = None
@@ -41,7 +41,10 @@ class Monitor:
         try:
             pod = self._client.get(api_path("pods", self.namespace, self.name))
         except ApiError as error:
-            if error.code not in (403, 404):
+            has_read = self.pod is not self._first
+            if error.code not in (403, 404) or (
+                error.code == 403 and has_read and self._client.transport.may_be_restarting()
+            ):
                 raise
             self._publish(gone=error.code == 404, sees_pod=error.code != 403)
         else:
