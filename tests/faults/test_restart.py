@@ -27,3 +27,15 @@ def test_a_restart_cuts_streams_and_the_log_is_resumed(make_cluster, make_space)
     assert sessions["logging"].stdout.read() == INPUT
     assert [ledger.runs(name) for name in sessions] == [1] * 3
     assert_cleanup_finds_the_rest(space)
+
+
+def test_a_server_that_has_not_yet_read_its_roles_is_asked_again(space, proxy):
+    ledger = Ledger(space)
+    script = "echo up; until [ -e /ledger/go ]; do sleep 0.2; done; echo end"
+    process = space.through(proxy).spawn("run", "job", "--rm", "--attach", *ledger.words("shell", "job", script)[1:])
+    assert process.stdout.readline() == b"up\n"
+    proxy.answer(r"/log\?", 403, times=2)
+    proxy.answer(r"^GET \S+/pods/job$", 403, times=2)
+    proxy.cut()
+    (ledger.folder / "go").touch()
+    assert (process.wait(60), process.stdout.read(), ledger.runs("job")) == (0, b"end\n", 1)
