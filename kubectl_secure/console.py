@@ -62,7 +62,7 @@ class Console:
         # Later lines are indented, so that a server's text cannot pass for a line of ours.
         body = printable(message).strip().replace("\n", "\n  ")
         # What is meant to be pasted must stay on its line.
-        if _is_capable_terminal() and "\n" not in body and "kubectl " not in body:
+        if _is_capable_terminal() and "\n" not in body and not re.search("kubectl |open http", body):
             body = _wrapped(body, lead)
         with self._lock:
             self.progress("")

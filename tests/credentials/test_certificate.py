@@ -1,5 +1,6 @@
 """`credential certificate`, against the real signer. Its user may create and get requests, and no more."""
 
+import json
 import re
 from base64 import b64encode
 
@@ -117,7 +118,13 @@ def test_a_certificate_for_another_key_is_refused(applicant, cluster):
 
 def test_the_key_outlives_a_call_that_is_killed_in_mid_request(permitted, proxy):
     applicant = Applicant(permitted.through(proxy), "--token-cache-storage=disk")
-    proxy.hooks.append(lambda request: process.kill() if request.method == "POST" else None)
+
+    def kill_once_it_is_stored(request):
+        if request.method == "POST" and process.poll() is None:
+            permitted.cluster.api("POST", REQUESTS, json.loads(request.body), token=permitted.token)
+            process.kill()
+
+    proxy.hooks.append(kill_once_it_is_stored)
     process = applicant.space.spawn(*applicant.arguments)
     assert process.wait(30) == -9
     assert wait_until(applicant.requests) == [applicant.apply()]
