@@ -6,7 +6,7 @@ never set, and the root filesystem stays writable until a policy objects.
 
 import copy
 
-from kubectl_secure.policy.pods import Object, child, containers, dig, effective, find_container
+from kubectl_secure.policy.pods import SECCOMP_ANNOTATION, Object, child, containers, dig, effective, find_container
 
 NONROOT_ID = 65532
 
@@ -52,7 +52,7 @@ def lost_confinement(before: Object, after: Object, name: str) -> bool:
     def settings(pod: Object) -> list[object]:
         container = find_container(pod, name) or {}
         # Up to 1.24, PodSecurityPolicy fills in the annotation and not the field.
-        annotated = dig(pod, "metadata", "annotations", "seccomp.security.alpha.kubernetes.io/pod")
+        annotated = dig(pod, "metadata", "annotations", SECCOMP_ANNOTATION)
         profile = str(dig(effective(pod, container, "seccompProfile"), "type") or annotated).lower()
         ids = [effective(pod, container, field) for field in ("runAsUser", "runAsGroup")]
         return [*ids, profile not in ("none", "unconfined")]

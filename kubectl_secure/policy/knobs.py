@@ -11,14 +11,13 @@ from typing import Any
 
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import HOME, Draft, give_home
-from kubectl_secure.policy.pods import Object, child, containers, dig, effective, find_container
+from kubectl_secure.policy.pods import SECCOMP_ANNOTATION, Object, child, containers, dig, effective, find_container
 from kubectl_secure.policy.quantity import RESOURCES
 
 Plan = Mapping[str, Any]
 SCRATCH = "kubectl-secure-tmp"
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 SIZES = tuple(f"{side}.{resource}" for side in ("limits", "requests") for resource in RESOURCES)
-_SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
 _APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 
 
@@ -104,7 +103,7 @@ def _seccomp(draft: Draft, profile: Object | None) -> None:
 
 def _seccomp_annotation(draft: Draft, _: object) -> None:
     if dig(draft.pod, "spec", "securityContext", "seccompProfile", "type") == "RuntimeDefault":
-        _put(draft.pod, draft.asked, ("metadata", "annotations", _SECCOMP_ANNOTATION), "runtime/default")
+        _put(draft.pod, draft.asked, ("metadata", "annotations", SECCOMP_ANNOTATION), "runtime/default")
 
 
 def _apparmor(draft: Draft, form: str) -> None:

@@ -9,6 +9,7 @@ from kubectl_secure.errors import UsageError
 Object = dict[str, Any]
 
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 

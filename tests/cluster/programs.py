@@ -25,17 +25,22 @@ def cache() -> Path:
 
 def kubernetes(version: str) -> Path:
     """The folder that holds kubectl, the kubelet and the control plane."""
+    packages = (f"kubernetes-server={version}", f"kubernetes-client={version}")
+    return from_conda_forge("Kubernetes", version, *packages)
+
+
+def from_conda_forge(product: str, version: str, *packages: str) -> Path:
+    """The folder that holds the packages' programs."""
 
     def fetch(target: Path) -> None:
         if not shutil.which("micromamba"):
             raise NoCluster(
-                "micromamba is needed to fetch Kubernetes: put it on PATH, for example with `brew install micromamba`, "
+                f"micromamba is needed to fetch {product}: put it on PATH, for example with `brew install micromamba`, "
                 "`conda install -c conda-forge micromamba`, or as Mamba's installation guide describes"
             )
-        packages = (f"kubernetes-server={version}", f"kubernetes-client={version}")
         run("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge", *packages)
 
-    return cached(f"kubernetes-{version}", fetch) / "bin"
+    return cached(f"{product.lower()}-{version}", fetch) / "bin"
 
 
 def node_files() -> Path:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import secrets
-import shutil
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -19,13 +18,7 @@ VERSION = "1.11.3"
 
 
 def program() -> Path:
-    def fetch(target: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise programs.NoCluster("micromamba is needed to fetch Nomad: put it on PATH")
-        create = ("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge")
-        programs.run(*create, f"nomad={VERSION}")
-
-    return programs.cached(f"nomad-{VERSION}", fetch) / "bin/nomad"
+    return programs.from_conda_forge("Nomad", VERSION, f"nomad={VERSION}") / "nomad"
 
 
 class Nomad:

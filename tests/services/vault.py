@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-import shutil
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -18,13 +17,7 @@ VERSION = "1.21.4"
 
 
 def program() -> Path:
-    def fetch(target: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise programs.NoCluster("micromamba is needed to fetch Vault: put it on PATH")
-        create = ("micromamba", "create", "--yes", "--quiet", "--prefix", target, "--channel", "conda-forge")
-        programs.run(*create, f"vault={VERSION}")
-
-    return programs.cached(f"vault-{VERSION}", fetch) / "bin/vault"
+    return programs.from_conda_forge("Vault", VERSION, f"vault={VERSION}") / "vault"
 
 
 class Vault:

@@ -6,10 +6,10 @@ which this one overrides.
 
 from kubectl_secure.policy.finding import Edit
 from kubectl_secure.policy.pod_security.subject import Breach, Breaches, Scope, Subject, mapping, names
+from kubectl_secure.policy.pods import SECCOMP_ANNOTATION
 from kubectl_secure.policy.schema_values import respell
 
 FIELD = "seccompProfile"
-POD_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
 CONTAINER_ANNOTATION = "container.seccomp.security.alpha.kubernetes.io/"
 DEFAULT_ANNOTATIONS = (None, "runtime/default", "docker/default")
 
@@ -64,7 +64,7 @@ def _annotations(pod: Subject) -> Breaches:
 
 
 def _annotation_key(pod: Subject, scope: Scope) -> str:
-    return POD_ANNOTATION if scope is pod.top else f"{CONTAINER_ANNOTATION}{scope.body.get('name')}"
+    return SECCOMP_ANNOTATION if scope is pod.top else f"{CONTAINER_ANNOTATION}{scope.body.get('name')}"
 
 
 def _contrary_annotation(pod: Subject, scope: Scope) -> list[Edit]:
