@@ -50,10 +50,10 @@ class LocalCluster(Cluster):
         self._api_command = control_plane.api_server(version, api_port, etcd_port)
 
         sandbox.start("etcd", control_plane.etcd(etcd_port, peer_port))
-        sandbox.start("containerd", node.containerd(folder))
+        sandbox.start("containerd", node.containerd(folder, version))
         sandbox.wait_for("containerd", node.socket(folder).exists)
         sandbox.start("api-server", self._api_command + self._api_flags)
-        sandbox.run("image-import", node.import_images(folder))
+        sandbox.run("image-import", node.import_images(folder, version))
         sandbox.wait_for("the API server", lambda: self._get("/readyz"))
         sandbox.start("controller-manager", control_plane.controller_manager(version))
         sandbox.start("scheduler", control_plane.scheduler(version))
@@ -77,6 +77,7 @@ def fetch(version: str) -> None:
     check_machine()
     programs.kubernetes(version)
     programs.node_files()
+    programs.containerd_files(version)
     programs.image_files()
 
 

@@ -9,7 +9,7 @@ from tests.cluster import images, programs
 NAME = "localhost"  # The API server dials the kubelet by this name.
 
 
-def containerd(folder: Path) -> list:
+def containerd(folder: Path, version: str) -> list:
     """Write containerd's files and return its command."""
     tree, own = programs.node_files(), folder / "node"
     for path in (own, own / "cni-bin", own / "cni-conf"):
@@ -40,16 +40,16 @@ def containerd(folder: Path) -> list:
     }
     (own / "containerd.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
     # containerd finds its shim beside itself.
-    return [programs.find(tree, "containerd"), f"--config={own}/containerd.toml"]
+    return [programs.find(programs.containerd_files(version), "containerd"), f"--config={own}/containerd.toml"]
 
 
 def socket(folder: Path) -> Path:
     return folder / "containerd.sock"
 
 
-def import_images(folder: Path) -> list:
+def import_images(folder: Path, version: str) -> list:
     (folder / "images.tar").write_bytes(images.archive())
-    ctr = programs.find(programs.node_files(), "ctr")
+    ctr = programs.find(programs.containerd_files(version), "ctr")
     return [ctr, f"--address={socket(folder)}", "--namespace=k8s.io", "images", "import", "images.tar"]
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 CURRENT = "1.34.3"
 OLD = "1.24.3"
 NODE_PACKAGES = ("containerd", "containernetworking-plugins", "etcd-server", "runc")
+DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 IMAGE_PACKAGES = ("bash-static", "busybox-static", "dash", "libc6")
 
 
@@ -47,6 +49,13 @@ def node_files() -> Path:
     return cached("node", lambda target: _unpack(NODE_PACKAGES, target))
 
 
+def containerd_files(version: str) -> Path:
+    """Debian 12's containerd, 1.6.20, drops the end of a log. Debian 13's is 1.7, and runs on 12."""
+    if version == OLD:
+        return node_files()
+    return cached("containerd-1.7", lambda target: _unpack(("containerd",), target, suite="trixie"))
+
+
 def image_files() -> Path:
     return cached("image-files", lambda target: _unpack(IMAGE_PACKAGES, target))
 
@@ -75,7 +84,7 @@ def cached(name: str, fetch: Callable[[Path], None]) -> Path:
     return target
 
 
-def _unpack(packages: tuple[str, ...], target: Path) -> None:
+def _unpack(packages: tuple[str, ...], target: Path, suite: str | None = None) -> None:
     """Unpack rather than install, with package lists of our own: no root, no services, no change to the system."""
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         raise NoCluster("apt-get and dpkg-deb are needed to fetch the node's programs and the images' files")
@@ -83,6 +92,11 @@ def _unpack(packages: tuple[str, ...], target: Path) -> None:
     (lists / "partial").mkdir(parents=True, exist_ok=True)
     apt = ("apt-get", "-qq", "-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={lists}")
     try:
+        if suite:
+            sources = lists / "sources"
+            sources.mkdir(exist_ok=True)
+            (sources / "debian.list").write_text(f"deb [signed-by={DEBIAN_KEYS}] {_debian_mirror()} {suite} main\n")
+            apt += ("-o", f"Dir::Etc::SourceList={os.devnull}", "-o", f"Dir::Etc::SourceParts={sources}")
         run(*apt, "update")
         with tempfile.TemporaryDirectory(dir=lists) as downloads:
             run(*apt, "download", *packages, cwd=downloads)
@@ -90,6 +104,17 @@ def _unpack(packages: tuple[str, ...], target: Path) -> None:
                 run("dpkg-deb", "--extract", package, target)
     finally:
         shutil.rmtree(lists)
+
+
+def _debian_mirror() -> str:
+    """The one that this machine uses. apt lists it even before the first update."""
+    listing = ("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)")
+    release = platform.freedesktop_os_release().get("VERSION_CODENAME")
+    for line in subprocess.check_output(listing, text=True).splitlines():
+        address, _, suite = line.partition(" ")
+        if suite == release and address.rstrip("/").endswith("/debian"):
+            return address
+    raise NoCluster("apt has no Debian mirror, which is needed to fetch containerd 1.7")
 
 
 def run(*command: str | Path, cwd: str | None = None) -> None:

@@ -15,8 +15,8 @@ RUN = ("run", "job", "--image=lab.invalid/numeric:1", "--rm")
 
 
 def test_all_output_comes_once_with_the_exit_code(space):
-    # Without the pause, containerd 1.6.20 closes the log before it has written all of the burst.
-    done = space.secure(*RUN, "-i", "--", "sh", "-c", "echo first; seq 50000; sleep 2; printf last; exit 3")
+    # It exits right after a burst of lines, which is where containerd 1.6.20 drops the end of the log.
+    done = space.secure(*RUN, "-i", "--", "sh", "-c", "echo first; seq 50000; printf last; exit 3")
     expected = b"first\n" + b"".join(b"%d\n" % n for n in range(1, 50001)) + b"last"
     assert (done.returncode, done.stdout.rstrip(b"\n") == expected, done.stderr, space.pods()) == (3, True, b"", [])
 
