@@ -47,6 +47,7 @@ class Command(click.Command):
         ctx.meta[TRAILING] = args[end + 1 :] if "--" in args else None
         options = {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
         words, switches, faults = [], {}, []
+        report_path, wants_help = None, False
         for name, value in _split(args[:end], options):
             option = options.get(name)
             if option and option.is_flag:
@@ -55,8 +56,11 @@ class Command(click.Command):
                 switches[str(option.name)] = state
             else:
                 words += [name] if value is None else [name, value]
-            if option and name == "--report" and value is not None:
-                ctx.obj.open(value)
+            if option and name == "--report":
+                report_path = value
+            wants_help |= name in ctx.help_option_names
+        if report_path is not None and not wants_help:
+            ctx.obj.open(report_path)
         if faults:
             raise UsageError(faults[0])
         rest = super().parse_args(ctx, words)

@@ -1,6 +1,9 @@
 """The outcome of a command, for `--report`. It holds no command line, variable or credential."""
 
+import contextlib
 import json
+import os
+import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TextIO
 
@@ -26,8 +29,15 @@ class Report:
 
     def open(self, path: str) -> None:
         """At the very start, so that a bad path creates nothing and an old report cannot pass for this one."""
+        if path.startswith("-"):
+            raise UsageError(
+                f"--report takes a file, and not {path!r}",
+                "stdout is the command's, so to see the report write --report /dev/stderr",
+            )
         try:
-            self._file = open(path, "w", encoding="ascii")  # noqa: SIM115
+            descriptor = _inherited_descriptor(path)
+            # Opening such a file again would empty it, and it may be a log that the caller appends to.
+            self._file = open(path if descriptor is None else os.dup(descriptor), "w", encoding="ascii")  # noqa: SIM115
         except OSError as error:
             raise UsageError(f"--report: cannot write {path}: {error.strerror}") from error
 
@@ -70,3 +80,14 @@ class Report:
                 self._file.write(json.dumps(document, indent=2) + "\n")
         except OSError as error:
             console.warn(f"the report was not written: {error.strerror}")
+
+
+def _inherited_descriptor(path: str) -> int | None:
+    """The descriptor of ours that the path names, or that is already open on the same file for our output."""
+    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", path):
+        return int(numbered[1])
+    with contextlib.suppress(FileNotFoundError):
+        for descriptor in (2, 1):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
