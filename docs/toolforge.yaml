@@ -10,7 +10,7 @@ profiles:
   - namespace: tool-*
 
     # Policy pins all three to the tool's own ID, which is that of the account that runs the command.
-    # fsGroup does not touch the files of a host path.
+    # fsGroup does not touch the files of a host path, and is not applied to a writable claim without --fs-group.
     uid: ${uid}
     gid: ${gid}
     fsGroup: ${gid}

@@ -25,6 +25,7 @@ unused = """
 analysis = Analysis(
     [str(root / "kubectl_secure/__main__.py")],
     pathex=[str(root)],
+    datas=[(str(path), str(path.parent.relative_to(root))) for path in (root / "kubectl_secure").rglob("*.sh")],
     hiddenimports=[*ours, *models, *loaded],
     excludes=[*unused, *(name for name in apis if name not in loaded)],
 )

@@ -10,7 +10,7 @@ import click
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import OUTPUT, print_objects
-from kubectl_secure.cli.pod_flags import session_flags
+from kubectl_secure.cli.pod_flags import grace_period, session_flags
 from kubectl_secure.cli.values import Parsed, pairs, parse_workload, several
 from kubectl_secure.cluster.client import Client
 from kubectl_secure.cluster.parallel import Background
@@ -92,12 +92,14 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
         warn_of_elevation(client, place)
         if not params["image"]:
             try:
-                code = run_in_place(client, place, _wrapper(trailing, params, guest=True), interrupts)
+                wrapper = _wrapper(trailing, params, container_stays=True)
+                code = run_in_place(client, place, wrapper, interrupts, grace_period(params))
                 report.command_exit_code = code
                 return code
             except NeedsImage as failure:
                 params["image"] = _offer_image(client, place, failure, params)
-        return _run_ephemeral(client, place, _wrapper(trailing, params, guest=False), interrupts, report, params)
+        wrapper = _wrapper(trailing, params, container_stays=False)
+        return _run_ephemeral(client, place, wrapper, interrupts, report, params)
 
 
 def _check_flags(words: tuple[str, ...], params: dict[str, Any]) -> None:
@@ -130,12 +132,12 @@ def _read_manifest(params: dict[str, Any]) -> tuple[str, str | None]:
     return f"{kind}/{name}", namespace
 
 
-def _wrapper(trailing: Sequence[str], params: dict[str, Any], *, guest: bool) -> Wrapper:
+def _wrapper(trailing: Sequence[str], params: dict[str, Any], *, container_stays: bool) -> Wrapper:
     stdin, tty = params["stdin"], params["tty"]
     if trailing:  # As with kubectl, both are off unless asked for.
         stdin, tty = bool(stdin), bool(tty)
     sends, size = stdio.work_out_input(stdin, tty)
-    return Wrapper(trailing, stdin=sends, size=size, guest=guest)
+    return Wrapper(trailing, stdin=sends, size=size, container_stays=container_stays)
 
 
 # Plain `exec` is timed against kubectl's, so what only an ephemeral container needs is imported where it is used.
@@ -174,7 +176,9 @@ def _run_ephemeral(
         env=dict(chain(*params["env"])),
         cap_add=tuple(chain(*params["cap_add"])),
     )
-    draft = draft_for(client, place, chosen, params["timeout"], probe=params["dry_run"] != "client")
+    draft = draft_for(
+        client, place, chosen, params["timeout"], grace_period(params), probe=params["dry_run"] != "client"
+    )
     if params["dry_run"] == "client":
         print_objects([draft.pod], params["output"], f"container {draft.container} added (dry run)", params)
         return 0

@@ -12,7 +12,9 @@ from kubectl_secure.cluster.target import locate, resolve
 from kubectl_secure.config.files import load_config
 from kubectl_secure.console import console
 from kubectl_secure.policy.draft import Draft
+from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.pods import dig
+from kubectl_secure.policy.volumes import writable_storage
 from kubectl_secure.session.launcher import Launcher
 
 
@@ -49,4 +51,13 @@ def note_idle_capabilities(draft: Draft) -> None:
         console.note(
             f"a non-root process gets {', '.join(map(str, added))} only as an entrypoint with that file capability; "
             "any other needs --uid 0"
+        )
+
+
+def note_unused_fs_group(draft: Draft, options: PodOptions) -> None:
+    group, claims = options.fs_group, writable_storage(draft.pod)
+    if group is not None and draft.accepted_fs_group is None and claims:
+        console.note(
+            f"the config's fsGroup {group} is only a supplemental group here, so the files on {', '.join(claims)} "
+            f"keep their group and mode; --fs-group {group} changes them permanently"
         )

@@ -7,9 +7,10 @@ import click
 
 from kubectl_secure.cli.argv import F, switch
 from kubectl_secure.cli.output import OUTPUT
-from kubectl_secure.cli.values import DURATION, Parsed, pairs, several
+from kubectl_secure.cli.values import DURATION, Parsed, pairs, parse_grace_period, several
 from kubectl_secure.config.schema import Settings
 from kubectl_secure.policy import options
+from kubectl_secure.policy.lifetime import GRACE_SECONDS
 from kubectl_secure.policy.options import PodOptions
 
 _ID, _NAME = Parsed("N", options.parse_id), Parsed("NAME", options.parse_word)
@@ -67,6 +68,11 @@ _SESSION_FLAGS = (
     click.option(
         "--pod-running-timeout", type=DURATION, help="How long the container may take to start (5m; for exec, 1m)."
     ),
+    click.option(
+        "--grace-period",
+        type=Parsed("SECONDS", parse_grace_period),
+        help="How long a command may take to stop after SIGTERM, before it is killed (30; for run, 3).",
+    ),
     switch("--no-repair", help="Stop at the first refusal, instead of repairing the pod."),
     click.option("--report", metavar="FILE", help="Write the outcome there as JSON."),
     switch("-q", "--quiet", help="Say nothing but warnings and errors."),
@@ -84,6 +90,10 @@ def pod_flags(function: F) -> F:
     for flag in reversed(_POD_FLAGS):
         function = flag(function)
     return function
+
+
+def grace_period(params: dict[str, Any], default: int = GRACE_SECONDS) -> int:
+    return default if params["grace_period"] is None else int(params["grace_period"])
 
 
 def flag_settings(params: dict[str, Any]) -> Settings:

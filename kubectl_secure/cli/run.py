@@ -7,16 +7,16 @@ from typing import Any
 import click
 
 from kubectl_secure.cli.argv import TRAILING, Command, switch
-from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities
+from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities, note_unused_fs_group
 from kubectl_secure.cli.output import render
-from kubectl_secure.cli.pod_flags import pod_flags
+from kubectl_secure.cli.pod_flags import grace_period, pod_flags
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft, Purpose, make_draft
 from kubectl_secure.policy.overrides import apply_overrides, parse_overrides
-from kubectl_secure.policy.pods import Object, choose_container, find_container
+from kubectl_secure.policy.pods import Object, choose_container, dig, find_container
 from kubectl_secure.policy.request import apply_options, bare_pod
 from kubectl_secure.policy.run_flags import apply_run_flags, service_for
 from kubectl_secure.session import stdio
@@ -48,7 +48,6 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
     default="strategic",
     help="By default, lists merge by name.",
 )
-@click.option("--grace-period", type=int, default=-1, metavar="SECONDS", help="For a container that --rm stops (3).")
 @click.option("--field-manager", default="kubectl-run", hidden=True)
 @click.option("--cascade", type=click.Choice(["background"]), hidden=True)
 @click.option("--template", hidden=True)
@@ -86,7 +85,7 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
             invocation.show([service, draft.pod] if service else [draft.pod])
             return 0
         render([draft.pod], params["output"], "", params)  # A bad template must fail before anything is created.
-        grace = 0 if params["force"] else GRACE_SECONDS if params["grace_period"] < 0 else params["grace_period"]
+        grace = 0 if params["force"] else grace_period(params, GRACE_SECONDS)
         options = LaunchOptions(
             bool(params["rm"]),
             not params["no_repair"],
@@ -138,20 +137,26 @@ def _draft(invocation: Invocation, name: str, words: list[str]) -> Draft:
         asked["metadata"]["labels"] = {"run": name}
     apply_options(asked, options)
     apply_run_flags(asked, words, params)
+    fs_group = params["fs_group"]
     if params["overrides"] is not None:
         asked = _overridden(asked, params)
+        if re.search(r'["/]fsGroup"', json.dumps(params["overrides"])):  # As a key, or in a JSON patch's path.
+            fs_group = dig(asked, "spec", "securityContext", "fsGroup")
     if invocation.dry_run != "client":
         follow_claims(invocation.client, asked)
 
     main = find_container(asked, name) or choose_container(asked, None)
     purpose: Purpose = "run-once" if params["rm"] else "run"
-    draft = make_draft(asked, main["name"], purpose, options, try_image=True, timeout=params["timeout"])
+    draft = make_draft(
+        asked, main["name"], purpose, options, try_image=True, timeout=params["timeout"], accepted_fs_group=fs_group
+    )
     if params["rm"]:
         lifetime.limit_lifetime(draft)
     if params["save_config"]:
         saved = json.dumps(draft.pod, separators=(",", ":"), sort_keys=True) + "\n"
         draft.pod["metadata"].setdefault("annotations", {})[_LAST_APPLIED] = saved
     note_idle_capabilities(draft)
+    note_unused_fs_group(draft, options)
     return draft
 
 

@@ -1,25 +1,26 @@
 """`kubectl secure shell`"""
 
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import click
 
 from kubectl_secure.cli.argv import TRAILING, Command, switch
-from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities
-from kubectl_secure.cli.pod_flags import pod_flags
+from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities, note_unused_fs_group
+from kubectl_secure.cli.pod_flags import grace_period, pod_flags
 from kubectl_secure.cli.shell_pod import BUILT_IN, empty_shell, shell_draft
 from kubectl_secure.cli.values import WORKLOAD
-from kubectl_secure.cluster.workloads import get_workload
+from kubectl_secure.cluster.workloads import as_running, get_workload
 from kubectl_secure.config.schema import Settings
 from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
 from kubectl_secure.policy.controllers import pod_template
 from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.likeness import imitate
+from kubectl_secure.policy.likeness import containers_left_out, imitate, keep_downward_values
 from kubectl_secure.policy.options import PodOptions
-from kubectl_secure.policy.pods import Object, choose_container
+from kubectl_secure.policy.pods import Object, choose_container, dig
 from kubectl_secure.policy.request import apply_options
-from kubectl_secure.policy.volumes import join_instead_of_regrouping
 from kubectl_secure.session import stdio
 from kubectl_secure.session.launcher import Launcher, LaunchOptions
 from kubectl_secure.session.placement import follow_claims
@@ -67,7 +68,9 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
             invocation.show_server_dry_run(launcher, draft)
             return 0
         stdin, size = stdio.work_out_input(params["stdin"], params["tty"])
-        wrapper = Wrapper(click_context.meta[TRAILING] or (), stdin=stdin, size=size)
+        wrapper = Wrapper(
+            click_context.meta[TRAILING] or (), stdin=stdin, size=size, container_stays=bool(params["keep"])
+        )
         code = report.command_exit_code = run_shell(launcher, draft, wrapper)
         return code
 
@@ -87,27 +90,46 @@ def _draft(invocation: Invocation, runtime: str | None) -> Draft:
     asked = empty_shell(invocation.namespace)
     chosen = invocation.from_flags.over(Settings() if runtime is None else config.runtime(runtime))
     defaults = config.settings.over(BUILT_IN)
+    copied_user = None
     if params["like"]:
         # The config's defaults describe a plain shell. Of them, only what a policy may ask for applies to a likeness.
         kept = ("labels", "annotations", "cpu", "memory", "priority_class")
         defaults = Settings(PodOptions(**{name: getattr(defaults.options, name) for name in kept}))
-        _imitate(invocation, asked, token=bool(chosen.options.service_account))
+        _imitate(invocation, asked, chosen.options)
+        copied_user = dig(asked, "spec", "containers", 0, "securityContext", "runAsUser")
     options = config.resolve(chosen.over(defaults))
     apply_options(asked, options)
-    if options.fs_group is None:
-        join_instead_of_regrouping(asked)
     if invocation.dry_run != "client" or params["like"]:
         follow_claims(invocation.client, asked)
 
-    draft = shell_draft(asked, options, like=bool(params["like"]), keep=bool(params["keep"]), timeout=params["timeout"])
+    draft = shell_draft(
+        asked,
+        options,
+        like=bool(params["like"]),
+        keep=bool(params["keep"]),
+        timeout=params["timeout"],
+        grace=grace_period(params),
+        accepted_fs_group=params["fs_group"],
+    )
     note_idle_capabilities(draft)
-    return draft
+    note_unused_fs_group(draft, options)
+    return replace(draft, copied_user=copied_user)
 
 
-def _imitate(invocation: Invocation, pod: Object, *, token: bool) -> None:
-    params = invocation.params
-    template = pod_template(get_workload(invocation.client, params["like"]))
+def _imitate(invocation: Invocation, pod: Object, flags: PodOptions) -> None:
+    params, client = invocation.params, invocation.client
+    workload = get_workload(client, params["like"])
+    template = pod_template(workload)
     source = choose_container(template, params["container"])
-    for left_out in imitate(pod, template, source, writable=bool(params["writable"]), token=token):
-        console.note(left_out)
-    console.note(f"this pod has none of the labels of {params['like']}, so its NetworkPolicies no longer select it")
+    others = containers_left_out(template, source)
+    left_out = f"; left out: {', '.join(others)}" if others else ""
+    console.note(f"copied container {source['name']} of {params['like']}{left_out}")
+    for line in imitate(pod, template, source, flags, writable=bool(params["writable"])):
+        console.note(line)
+    keep_downward_values(pod, cache(lambda: as_running(client, workload, template)), source["name"], flags)
+    labels = dig(template, "metadata", "labels") or {}
+    if not labels.keys() & flags.labels.keys():
+        console.note(
+            f"this pod has none of the labels of {params['like']}, so its NetworkPolicies do not select it; "
+            "-l KEY=VALUE adds a label, and the pod still takes no traffic"
+        )

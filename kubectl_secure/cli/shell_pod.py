@@ -1,6 +1,7 @@
 """The pod that `shell` makes, for it and for the commands that ask about it."""
 
 import os
+from dataclasses import replace
 
 from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.cluster.target import locate
@@ -22,11 +23,34 @@ def empty_shell(namespace: str | None) -> Object:
 
 
 def shell_draft(
-    asked: Object, options: PodOptions, *, like: bool = False, keep: bool = False, timeout: float | None = None
+    asked: Object,
+    options: PodOptions,
+    *,
+    like: bool = False,
+    keep: bool = False,
+    timeout: float | None = None,
+    grace: int = lifetime.GRACE_SECONDS,
+    accepted_fs_group: int | None = None,
 ) -> Draft:
-    draft = make_draft(asked, CONTAINER, "shell", options, try_image=like, timeout=timeout)
-    draft.pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
-    (lifetime.idle if keep else lifetime.hold_by_lifeline)(draft.main)
+    draft = make_draft(
+        asked,
+        CONTAINER,
+        "shell",
+        options,
+        try_image=like,
+        timeout=timeout,
+        accepted_fs_group=accepted_fs_group,
+        keeps_environment=like,
+    )
+    draft = replace(draft, grace_seconds=grace)
+    # Someone may wait for a kept pod to be Ready, and without labels of theirs no Service selects it.
+    if options.labels or not keep:
+        draft.pod["spec"]["readinessGates"] = [{"conditionType": lifetime.NEVER_READY}]
+    draft.pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": grace}
+    if keep:
+        lifetime.idle(draft)
+    else:
+        lifetime.hold_by_lifeline(draft)
     return draft
 
 

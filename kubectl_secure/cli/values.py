@@ -1,5 +1,6 @@
 """click types for the values that flags take."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +33,11 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"(?:{_PART})+", spelled) or seconds > _LONGEST:
         raise ValueError(f"{text!r} is not a duration such as 30s, 5m or 1h30m, of at most a year")
     return seconds
+
+
+def parse_grace_period(text: str) -> int | None:
+    """Whole seconds. As in kubectl, a negative number asks for the default."""
+    return None if re.fullmatch(r"-[0-9]+", text) else math.ceil(parse_duration(text))
 
 
 def parse_workload(text: str) -> str:

@@ -10,22 +10,24 @@ T = TypeVar("T")
 class Background(Generic[T]):
     def __init__(self, call: Callable[[], T]) -> None:
         self._call = call
-        self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._error: BaseException | None = None
+        # Not Thread.join: when a signal handler raises during a join, Python marks the running thread as ended.
+        self._done = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
         try:
             self._value = self._call()
-        except Exception as error:
+        except BaseException as error:
             self._error = error
+        finally:
+            self._done.set()
 
     def done_within(self, timeout: float) -> bool:
-        self._thread.join(timeout)
-        return not self._thread.is_alive()
+        return self._done.wait(timeout)
 
     def result(self) -> T:
-        self._thread.join()
+        self._done.wait()
         if self._error:
             raise self._error
         return self._value

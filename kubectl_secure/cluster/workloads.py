@@ -1,6 +1,9 @@
 """Find the workload that a `TYPE/NAME` stands for, and its pods."""
 
+import copy
+
 from kubectl_secure.cluster.client import Client, Object, api_path
+from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.errors import UsageError
 
 # Plural: API and short name.
@@ -48,6 +51,34 @@ def pods_of(client: Client, workload: Object) -> list[Object]:
     if not terms:  # An empty selector would list every pod.
         raise UsageError(f"{kind.lower()}/{workload['metadata']['name']} has no selector, so it names no pod")
     return list(client.items(api_path("pods", namespace), {"labelSelector": ",".join(terms)}))
+
+
+def as_running(client: Client, workload: Object, template: Object) -> Object:
+    """The template, with the labels, annotations and resources that its controller and admission add to a real pod."""
+    try:
+        pods = pods_of(client, workload)
+    except ApiError as error:
+        if error.code not in (403, 404):
+            raise
+        pods = []
+    if workload["kind"] == "StatefulSet":  # Its first pod, whose claims are the ones that the template names.
+        first = (workload["spec"].get("ordinals") or {}).get("start", 0)
+        pods = [pod for pod in pods if pod["metadata"]["name"] == f"{workload['metadata']['name']}-{first}"]
+    if not pods:
+        return template
+    # The newest pod may still be of an older template, and then the template wins.
+    pod = max(pods, key=lambda each: str(each["metadata"]["creationTimestamp"]))
+    result = copy.deepcopy(template)
+    metadata = result.setdefault("metadata", {})
+    for kind in ("labels", "annotations"):
+        metadata[kind] = (pod["metadata"].get(kind) or {}) | (metadata.get(kind) or {})
+    for kind in ("containers", "initContainers"):
+        live = {each["name"]: each.get("resources") or {} for each in pod["spec"].get(kind) or []}
+        for container in result["spec"].get(kind) or []:
+            own = container.get("resources") or {}
+            added = live.get(container["name"], {})
+            container["resources"] = {side: added.get(side, {}) | own.get(side, {}) for side in ("limits", "requests")}
+    return result
 
 
 def _terms(selector: Object) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Literal
 from kubectl_secure.policy.hardening import NONROOT_ID, harden
 from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.pods import Object, child, containers, find_container
+from kubectl_secure.policy.volumes import join_instead_of_regrouping
 
 Purpose = Literal["shell", "run-once", "run", "debug"]
 
@@ -27,7 +28,14 @@ class Draft:
     # Two things that a user can ask for and a pod cannot say: the image's own user, and no seccomp profile.
     image_user: bool = False
     without_seccomp: bool = False
+    # With --like, HOME and USER may come from the image or from envFrom, and the pod must not override them.
+    keeps_environment: bool = False
+    copied_user: int | None = None
+    # The fsGroup that a flag gave. No other may reach a writable claim.
+    accepted_fs_group: int | None = None
     timeout: float | None = None
+    # How long a command that we exec may take to stop. It is 0 for `run`, whose command the kubelet stops.
+    grace_seconds: int = 0
     via_job: bool = False
 
     @property
@@ -53,10 +61,22 @@ class Draft:
 
 
 def make_draft(
-    asked: Object, container: str, purpose: Purpose, options: PodOptions, *, try_image: bool, timeout: float | None
+    asked: Object,
+    container: str,
+    purpose: Purpose,
+    options: PodOptions,
+    *,
+    try_image: bool,
+    timeout: float | None,
+    accepted_fs_group: int | None = None,
+    keeps_environment: bool = False,
 ) -> Draft:
     """With `try_image`, a container for which nobody named a user starts with its image's."""
+    if accepted_fs_group is None:
+        asked = copy.deepcopy(asked)
+        join_instead_of_regrouping(asked)
     draft = Draft(asked, copy.deepcopy(asked), container, purpose, timeout=timeout)
+    draft = replace(draft, accepted_fs_group=accepted_fs_group, keeps_environment=keeps_environment)
     draft = replace(draft, image_user=options.uid == "image", without_seccomp=options.seccomp == "none")
     draft.pod["metadata"]["labels"] = LABELS | child(draft.pod, "metadata", "labels")
     if isinstance(options.uid, int) or not (try_image or draft.image_user):
@@ -76,6 +96,8 @@ def with_our_user(draft: Draft) -> Draft:
 
 def give_home(draft: Draft) -> None:
     """A user that is not the image's has no passwd entry, so it needs a name and a home that it can write to."""
+    if draft.keeps_environment:
+        return
     context = draft.main["securityContext"]
     ours = {"HOME": HOME} if context.get("runAsUser") or context.get("readOnlyRootFilesystem") else {}
     ours |= {"USER": "nonroot"} if context.get("runAsUser") else {}

@@ -11,14 +11,22 @@ from typing import Any
 
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import HOME, Draft, give_home
-from kubectl_secure.policy.pods import SECCOMP_ANNOTATION, Object, child, containers, dig, effective, find_container
+from kubectl_secure.policy.pods import (
+    APPARMOR_ANNOTATION,
+    SECCOMP_ANNOTATION,
+    Object,
+    child,
+    containers,
+    dig,
+    effective,
+    find_container,
+)
 from kubectl_secure.policy.quantity import RESOURCES
 
 Plan = Mapping[str, Any]
 SCRATCH = "kubectl-secure-tmp"
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 SIZES = tuple(f"{side}.{resource}" for side in ("limits", "requests") for resource in RESOURCES)
-_APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 
 
 def apply_plan(base: Draft, plan: Plan) -> Draft:
@@ -111,7 +119,7 @@ def _apparmor(draft: Draft, form: str) -> None:
         _at_both_levels("appArmorProfile", draft, {"type": "RuntimeDefault"})
     elif draft.purpose != "debug":
         for container, _ in _editable(draft):
-            path = ("metadata", "annotations", _APPARMOR_ANNOTATION + container["name"])
+            path = ("metadata", "annotations", APPARMOR_ANNOTATION + container["name"])
             _put(draft.pod, draft.asked, path, "runtime/default")
 
 

@@ -2,47 +2,39 @@
 
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.policy.pods import Object, child, container_status, dig, literal
+from kubectl_secure.policy.scripts import script_command
 
 OWNER = "kubectl-secure/owner"
 CONTAINER = "kubectl-secure/container"
 SESSION = "kubectl-secure/session"
+# A readiness gate that nothing ever sets, so that no Service sends traffic to the pod.
+NEVER_READY = "kubectl-secure/never-ready"
 
+GRACE_SECONDS = 30
 HEARTBEAT_SECONDS = 20
 FIRST_LEASE_SECONDS = 120
 LEASE_SECONDS = 30 * 60
 DEADLINE_SECONDS = 24 * 3600
-
-# Process 1 of a shell pod. It ends when the stdin that we hold attached does. A client that dies before it attaches,
-# or drops off the network in silence, sends no EOF, so a watchdog also counts down a lease that each line renews.
-# dash has no `read -t`.
-LIFELINE = f"""\
-trap 'exit 0' TERM; trap '' USR1
-(left={FIRST_LEASE_SECONDS}; trap 'left={LEASE_SECONDS}' USR1; trap exit TERM
-while [ $left -gt 0 ]; do sleep 10; [ $? = 127 ] && exit; left=$((left-10)); done; kill $$) &
-while read -r _; do kill -USR1 $!; done"""
-# An ephemeral container shares its target's processes, so its own do not end with its first. They are known by
-# their mount namespace.
-_EACH_OF_OURS = (
-    "for p in /proc/[0-9]*; do [ $p != /proc/$$ ] && [ $p/ns/mnt -ef /proc/$$/ns/mnt ] && kill -%s ${p#/proc/}; done"
-)
-# It waits for its own children first, since the target's first process may never reap them.
-_SWEEP = f"trap 'exec 2>/dev/null; {_EACH_OF_OURS % 'TERM'}; wait; {_EACH_OF_OURS % 'KILL'}; exit 0' EXIT\n"
-END_CONTAINER = f"{_EACH_OF_OURS % 'TERM'} 2>/dev/null; exit 0"
+# A little after our own timer, so that a client that is still there is the one to report the time-out.
+_DEADLINE_MARGIN_SECONDS = 10
 
 
-def idle(container: Object, seconds: int | None = None, *, sweep: bool = False) -> None:
+def idle(draft: Draft, seconds: int | None = None) -> None:
     """Keep the container running, with nothing to do, until it is told to stop or the time is up."""
-    wait = (
-        f"sleep {seconds} & wait $!" if seconds else "while :; do sleep 3600 & wait $!; [ $? = 127 ] && exit 127; done"
-    )
-    container["command"] = ["sh", "-c", literal(f"{_SWEEP if sweep else ''}trap 'exit 0' TERM; {wait}")]
+    _run_main_script(draft, "sleep", *([seconds] if seconds else []))
     for key in ("stdin", "stdinOnce"):
-        container.pop(key, None)
+        draft.main.pop(key, None)
 
 
-def hold_by_lifeline(container: Object, *, sweep: bool = False) -> None:
-    script = literal((_SWEEP if sweep else "") + LIFELINE)
-    container |= {"command": ["sh", "-c", script], "stdin": True, "stdinOnce": True}
+def hold_by_lifeline(draft: Draft) -> None:
+    """Keep the container running until the stdin that we hold attached closes or falls silent."""
+    _run_main_script(draft, "stdin", FIRST_LEASE_SECONDS, LEASE_SECONDS)
+    draft.main.update(stdin=True, stdinOnce=True)
+
+
+def _run_main_script(draft: Draft, *arguments: object) -> None:
+    command = script_command("main", draft.grace_seconds, *arguments)
+    draft.main["command"] = [literal(word) for word in command]
 
 
 def has_lifeline(draft: Draft) -> bool:
@@ -51,22 +43,26 @@ def has_lifeline(draft: Draft) -> bool:
 
 def use_deadline_instead(draft: Draft) -> None:
     """For where the lifeline cannot be held. An ephemeral container's pod is not ours to give a deadline."""
-    seconds = _deadline(draft.timeout)
-    # A little later than the server, whose word for it is the clearer.
-    idle(draft.main, seconds and seconds + 10, sweep=draft.purpose == "debug")
+    seconds = _deadline(draft)
+    # A little later than the server, whose message for it is the clearer.
+    idle(draft, seconds and seconds + _DEADLINE_MARGIN_SECONDS)
     if draft.purpose != "debug":
         limit_lifetime(draft)
 
 
 def limit_lifetime(draft: Draft) -> None:
     """The server's own bound, for a pod with no lifeline."""
-    if seconds := _deadline(draft.timeout):
+    if seconds := _deadline(draft):
         draft.pod["spec"].setdefault("activeDeadlineSeconds", seconds)
 
 
-def _deadline(timeout: float | None) -> int | None:
-    """A little after our own timer, so that a living client is the one to report it. A timeout of 0 asks for none."""
-    return DEADLINE_SECONDS if timeout is None else int(timeout) + 10 if timeout else None
+def _deadline(draft: Draft) -> int | None:
+    """It leaves room for the grace period. A timeout of 0 asks for no deadline."""
+    if draft.timeout is None:
+        return DEADLINE_SECONDS
+    if draft.timeout == 0:
+        return None
+    return int(draft.timeout) + draft.grace_seconds + _DEADLINE_MARGIN_SECONDS
 
 
 def mark_throwaway(draft: Draft, owner: str, session: str) -> None:

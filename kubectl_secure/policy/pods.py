@@ -10,6 +10,7 @@ Object = dict[str, Any]
 
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
+APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 

@@ -26,8 +26,11 @@ def apply_options(pod: Object, options: PodOptions) -> None:
     for key, entries in (("labels", options.labels), ("annotations", options.annotations)):
         if entries:
             child(pod, "metadata", key).update(entries)
-    for name, value in options.env.items():
-        _put(container, "env", "name", {"name": name, "value": literal(value)})
+    if options.env:
+        # The kubelet expands $(NAME) from the variables that come before, so these go first.
+        given = [{"name": name, "value": literal(value)} for name, value in options.env.items()]
+        others = [variable for variable in container.get("env", []) if variable["name"] not in options.env]
+        container["env"] = given + others
     for name in options.image_pull_secrets:
         _put(spec, "imagePullSecrets", "name", {"name": name})
     for resource, amount in (("cpu", options.cpu), ("memory", options.memory)):

@@ -31,17 +31,18 @@ def has_lasting_mounts(pod: Object) -> bool:
 
 def join_instead_of_regrouping(pod: Object) -> None:
     """Swap the fsGroup for a supplemental group: the same access to the files, and no change to them."""
-    context = child(pod, "spec", "securityContext")
-    if writable_storage(pod) and (group := context.pop("fsGroup", None)) is not None:
+    context = dig(pod, "spec", "securityContext") or {}
+    if writable_storage(pod) and context.get("fsGroup") is not None:
+        group = context.pop("fsGroup")
         context.pop("fsGroupChangePolicy", None)
-        context["supplementalGroups"] = list(dict.fromkeys([*context.get("supplementalGroups", []), group]))
+        context["supplementalGroups"] = list(dict.fromkeys([*(context.get("supplementalGroups") or []), group]))
 
 
-def refuse_unchosen_regrouping(asked: Object, admitted: Object) -> None:
+def refuse_unchosen_regrouping(admitted: Object, accepted_group: int | None) -> None:
     """Judge the pod that the server returned, because PodSecurityPolicy, SCC and webhooks add an fsGroup themselves."""
     group = dig(admitted, "spec", "securityContext", "fsGroup")
     names = writable_storage(admitted)
-    if names and group is not None and group != dig(asked, "spec", "securityContext", "fsGroup"):
+    if names and group is not None and group != accepted_group:
         raise Refused(
             f"the cluster's policy gives this pod fsGroup {group}, "
             f"which would change the group and mode of every file on {', '.join(names)}, for good",

@@ -29,18 +29,15 @@ class Admission:
 
 
 class _NoDryRun(Unavailable):
-    def __init__(self, violation: Violation, draft: Draft) -> None:
-        super().__init__(f"no verdict can be had without writing: {violation.message}")
-        self.violation, self.draft = violation, draft
+    def __init__(self, webhook: Violation) -> None:
+        super().__init__(f"no verdict can be had without writing: {webhook.message}")
+        self.webhook = webhook
 
 
 def admit(client: Client, draft: Draft, *, repair: bool = True) -> Admission:
-    try:
-        admission = _negotiate(client, draft, repair)
-    except _NoDryRun as error:
-        return _unverified(client, error)
+    admission = _negotiate(client, draft, repair)
     if draft.purpose != "debug":
-        refuse_unchosen_regrouping(draft.asked, admission.returned)
+        refuse_unchosen_regrouping(admission.returned, draft.accepted_fs_group)
     return admission
 
 
@@ -58,13 +55,16 @@ def verdict(error: ApiError, draft: Draft | None = None) -> Failure:
 
 
 def _negotiate(client: Client, base: Draft, repair: bool) -> Admission:
-    first = _dry_run(client, base)
+    try:
+        first = _dry_run(client, base)
+    except _NoDryRun as error:
+        return _unverified(client, error.webhook, base, [])
     if isinstance(first, Reply):
         return Admission(base, first.body, first.warnings)
 
     from kubectl_secure.policy.remedies import refusal
     from kubectl_secure.preflight.evidence import Evidence
-    from kubectl_secure.preflight.negotiation import Negotiation, NoAgreement
+    from kubectl_secure.preflight.negotiation import Negotiation, NoAgreement, Unjudged
 
     if not repair:
         raise refusal(first, base, {}, repair=False)
@@ -73,6 +73,8 @@ def _negotiate(client: Client, base: Draft, repair: bool) -> Admission:
     def judge(draft: Draft) -> list[Violation] | None:
         try:
             answer = _dry_run(client, draft)
+        except _NoDryRun as error:
+            raise Unjudged(error.webhook) from error
         except ApiError as error:
             if error.code in (400, 422):  # A field that this server does not know, or a size at odds with the user's.
                 return None
@@ -89,6 +91,15 @@ def _negotiate(client: Client, base: Draft, repair: bool) -> Admission:
         agreement = Negotiation(base, judge, lambda: evidence.peers).run([evidence.enrich(each) for each in first])
     except NoAgreement as failure:
         raise refusal(failure.violations, base, evidence.peers if base.pod["spec"].get("volumes") else {}) from None
+    except Unjudged as error:
+        stated = error.agreement
+        # What is left for the server to fill in is a guess too, since we could not see whether it does.
+        if not stated or lost_confinement(base.pod, stated.draft.pod, base.container):
+            no_verdict = _NoDryRun(error.webhook)
+            no_verdict.hints += [f"only a guess could meet {each.rule}: {each.message}" for each in first]
+            no_verdict.hints += refusal(first, base, {}).hints
+            raise no_verdict from None
+        return _unverified(client, error.webhook, stated.draft, stated.repairs)
     return Admission(agreement.draft, passed[-1].body, passed[-1].warnings, agreement.repairs)
 
 
@@ -108,22 +119,21 @@ def _dry_run(client: Client, draft: Draft) -> Reply | list[Violation]:
             if not violations[0].outage:
                 return violations
             if NO_DRY_RUN in error.message:
-                raise _NoDryRun(violations[0], draft) from error
+                raise _NoDryRun(violations[0]) from error
             if error.code >= 500 or not pauses:
                 raise verdict(error) from error
             time.sleep(pauses.pop(0))
 
 
-def _unverified(client: Client, error: _NoDryRun) -> Admission:
+def _unverified(client: Client, webhook: Violation, draft: Draft, repairs: list[tuple[str, Violation]]) -> Admission:
     """One real create is the only way to ask. It is not for what promised not to write, or cannot be undone."""
-    draft = error.draft
-    unchosen_group = "fsGroup" not in (draft.asked["spec"].get("securityContext") or {})
+    error = _NoDryRun(webhook)
     if client.read_only or draft.purpose == "debug":
         raise error
-    if writable_storage(draft.pod) and unchosen_group:
+    if writable_storage(draft.pod) and draft.accepted_fs_group is None:
         error.hints.append(
             "an fsGroup that policy adds would change the claim's files; mount it :ro, or pass --fs-group"
         )
         raise error
-    console.warn(f"webhook {error.violation.policy} does not support dry run, so the pod is created unchecked")
-    return Admission(draft, draft.pod, [])
+    console.warn(f"webhook {webhook.policy} does not support dry run, so the pod is created unchecked")
+    return Admission(draft, draft.pod, [], repairs)

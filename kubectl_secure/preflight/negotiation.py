@@ -47,6 +47,15 @@ class NoAgreement(Exception):
         self.violations = violations
 
 
+class Unjudged(Exception):
+    """Raised by a judge that cannot get a verdict by dry-run. `agreement` is set if the draft has no guess in it."""
+
+    def __init__(self, webhook: Violation) -> None:
+        super().__init__()
+        self.webhook = webhook
+        self.agreement: Agreement | None = None
+
+
 def complaint(violation: Violation) -> tuple[str, str, str]:
     """The same complaint, whatever value it says back to us."""
     return violation.engine, violation.policy, re.sub(r"(?<![\[/])\d[\w.]*", "", violation.message)
@@ -89,7 +98,7 @@ class Negotiation:
             draft, outcome = self._draft(proposed), None
             if _fingerprint(draft) not in self._seen:
                 self._seen.add(_fingerprint(draft))
-                outcome, tries = self._judge(draft), tries + 1
+                outcome, tries = self._judge_plan(proposed), tries + 1
             if outcome == []:
                 return self._agreement(self._trim(proposed))
             standing = {complaint(violation) for violation in outcome or violations}
@@ -100,6 +109,20 @@ class Negotiation:
             if outcome:
                 trail.append((proposed, outcome))
         raise NoAgreement(self._most_stubborn([violation for _, step in trail for violation in step]))
+
+    def _judge_plan(self, plan: Plan) -> list[Violation] | None:
+        try:
+            return self._judge(self._draft(plan))
+        except Unjudged as error:
+            if not any(setting.guessed for setting in plan.values()):
+                error.agreement = self._agreement(plan)
+            raise
+
+    def _passes(self, plan: Plan) -> bool:
+        try:
+            return self._judge(self._draft(plan)) == []
+        except Unjudged:
+            return False
 
     def _draft(self, plan: Plan) -> Draft:
         return apply_plan(self._base, {knob: setting.value for knob, setting in plan.items()})
@@ -164,7 +187,7 @@ class Negotiation:
             if knob != "scratch" and not (limit and limit.value):
                 smaller = {other: setting for other, setting in plan.items() if other != knob}
                 same = _fingerprint(self._draft(smaller)) == _fingerprint(self._draft(plan))
-                if same or self._judge(self._draft(smaller)) == []:
+                if same or self._passes(smaller):
                     plan = smaller
         return plan
 

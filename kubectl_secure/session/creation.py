@@ -7,12 +7,15 @@ from kubectl_secure.cluster.status import ApiError, ReplyLost
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft
+from kubectl_secure.policy.job import trial_job_for
 from kubectl_secure.policy.pods import dig
+from kubectl_secure.policy.volumes import writable_storage
 from kubectl_secure.preflight.admission import verdict
 from kubectl_secure.preflight.submission import submit
 
 JOB_POD_SECONDS = 60.0
 _RETRY_PAUSES = (0.2, 1.0)
+_QUOTA_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 # Admission gave up before anything was stored, so asking again cannot make a second pod.
 _NOT_STORED = ("failed calling webhook", "status unknown for quota", "cannot be fulfilled on resourcequotas")
 
@@ -56,11 +59,36 @@ def _recover(client: Client, draft: Draft, error: Failure) -> Reply:
     raise Unavailable(error.message, f"it may still appear: {look}")
 
 
+def needs_trial_job(draft: Draft) -> bool:
+    """A dry-run is ours, and admission may give the controller's pod an fsGroup that it does not give to ours."""
+    return draft.via_job and bool(writable_storage(draft.pod))
+
+
+def create_trial_job(client: Client, draft: Draft, manager: str) -> Object:
+    jobs = api_path("jobs", draft.namespace, api="batch/v1")
+    try:
+        return client.write("POST", jobs, trial_job_for(draft.pod), dry_run=False, manager=manager).body
+    except ApiError as error:
+        raise verdict(error, draft) from error
+
+
+def wait_for_quota(client: Client, draft: Draft) -> None:
+    """A quota counts a pod for a moment after its removal, and the trial's pod may have taken the last of it."""
+    for pause in _QUOTA_PAUSES:
+        try:
+            submit(client, draft, dry_run=True)
+        except ApiError:
+            time.sleep(pause)
+        else:
+            return
+
+
 def pod_of_job(client: Client, job: Object, draft: Draft) -> Object:
     """The controller makes the pod under its own name, so admission can still refuse what passed under ours."""
-    uid, began, pause = job["metadata"]["uid"], time.monotonic(), 0.02
+    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+    began, pause = time.monotonic(), 0.02
     while time.monotonic() - began < JOB_POD_SECONDS:
-        selector = {"labelSelector": f"job-name={draft.name}"}
+        selector = {"labelSelector": f"job-name={name}"}
         for pod in client.items(api_path("pods", draft.namespace), selector):
             if any(owner["uid"] == uid for owner in pod["metadata"].get("ownerReferences", [])):
                 return pod
@@ -70,4 +98,4 @@ def pod_of_job(client: Client, job: Object, draft: Draft) -> Object:
                 raise verdict(ApiError.relayed(403, event["message"]), draft)
         time.sleep(pause)
         pause = min(pause * 1.5, 1.0)
-    raise Unavailable(f"Job {draft.name} made no pod in {JOB_POD_SECONDS:g} s")
+    raise Unavailable(f"Job {name} made no pod in {JOB_POD_SECONDS:g} s")

@@ -35,6 +35,10 @@ class CannotExecute(Unavailable):
         self.exit_code = 127 if missing else 126
 
 
+class ShellExited(Unavailable):
+    """The container's sh is no shell, as where it is a link to nologin."""
+
+
 def cannot_execute(message: str) -> CannotExecute | None:
     """In the words of runc or crun."""
     match = _NO_PROGRAM.search(message)
@@ -62,7 +66,7 @@ def has_completed(pod: Object) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
-def no_shell(container: Object, error: CannotExecute) -> Unavailable:
+def no_shell(container: Object, error: CannotExecute | ShellExited) -> Unavailable:
     own_path = any(variable["name"] == "PATH" for variable in container.get("env", []))
     return Unavailable(
         f"image {container['image']} has no shell that this user can run ({error.message})",

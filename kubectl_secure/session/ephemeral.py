@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from kubectl_secure.access.permissions import Permission, allowed, lacking, may_stream
@@ -17,11 +16,13 @@ from kubectl_secure.policy import ephemeral, lifetime
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.policy.options import PodOptions
 from kubectl_secure.policy.pods import find_container
+from kubectl_secure.policy.scripts import script_command
 from kubectl_secure.preflight.admission import Admission, admit, verdict
 from kubectl_secure.preflight.submission import submit
 from kubectl_secure.session import diagnosis
+from kubectl_secure.session.command import RemoteCommand
 from kubectl_secure.session.entry import enter_when_started, why_cut
-from kubectl_secure.session.exec_errands import errand
+from kubectl_secure.session.exec_errands import SideExec, output_of
 from kubectl_secure.session.exec_target import Place
 from kubectl_secure.session.lifeline import Lifeline
 from kubectl_secure.session.monitor import Monitor
@@ -50,7 +51,9 @@ def require_permission(client: Client, target: Place) -> bool:
     return may_attach.result()
 
 
-def draft_for(client: Client, target: Place, options: PodOptions, timeout: float | None, *, probe: bool) -> Draft:
+def draft_for(
+    client: Client, target: Place, options: PodOptions, timeout: float | None, grace: int, *, probe: bool
+) -> Draft:
     """Without `probe`, nothing more is asked of the cluster."""
     identity = ephemeral.declared_identity(target.pod, target.container)
     may_attach = True
@@ -59,10 +62,10 @@ def draft_for(client: Client, target: Place, options: PodOptions, timeout: float
         if not diagnosis.is_running(target.pod, target.container):
             raise target.not_running()  # It has no process namespace to share.
         if None in identity and None in (options.uid, options.gid):
-            identity = ephemeral.read_identity(errand(client, target, "id") or "") or identity
+            identity = ephemeral.read_identity(output_of(client, target, "id")) or identity
     draft = ephemeral.ephemeral_draft(target.pod, target.container, f"secure-{os.urandom(4).hex()}", options, identity)
-    draft = replace(draft, timeout=timeout)
-    lifetime.hold_by_lifeline(draft.main, sweep=True)
+    draft = replace(draft, timeout=timeout, grace_seconds=grace)
+    lifetime.hold_by_lifeline(draft)
     if not may_attach:
         lifetime.use_deadline_instead(draft)
     return draft
@@ -81,45 +84,39 @@ def negotiate(client: Client, target: Place, draft: Draft, report: Report, *, re
 def run_beside(
     client: Client, draft: Draft, wrapper: Wrapper, interrupts: Interrupts, report: Report, patience: float | None
 ) -> int:
-    # The streams close only after the container has been told to end, so that no command sees a false EOF.
+    place = Place(draft.pod, draft.container)
+    command = RemoteCommand(client, place, wrapper, interrupts, draft.grace_seconds)
+    lifeline = Lifeline(client, *place.names)
     with contextlib.ExitStack() as leaving:
-        streams = leaving.enter_context(contextlib.ExitStack())
+        # The streams close only after the container has been told to end, so that no command sees a false EOF.
+        leaving.callback(command.close)
+        leaving.callback(lifeline.release)
         with interrupts.postponed():
             startup = Startup(Monitor(client, _add(client, draft, report)), draft.container, patience)
-            leaving.callback(_end, client, draft, startup)
+            leaving.callback(_end, client, draft, startup, command)
             leaving.callback(interrupts.disarm)
         console.note(f"added container {draft.container} to pod {draft.name}; it ends with this session")
-        return _session(client, draft, startup, wrapper, interrupts, streams.callback)
+        with command:
+            _enter(command, draft, startup)
+            startup.monitor.stop()
+            files = Background(lambda: _note_closed_files(client, place))
+            if lifetime.has_lifeline(draft):
+                lifeline.hold()
+            files.result()
+            try:
+                return command.relay()
+            except StreamEnded as ending:
+                raise why_cut(ending, startup.monitor, draft.container) from ending
 
 
-def _session(
-    client: Client,
-    draft: Draft,
-    startup: Startup,
-    wrapper: Wrapper,
-    interrupts: Interrupts,
-    at_the_end: Callable[[Callable[[], None]], object],
-) -> int:
-    place = Place(draft.pod, draft.container)
+def _enter(command: RemoteCommand, draft: Draft, startup: Startup) -> None:
     try:
-        process = enter_when_started(client, startup, wrapper)
-    except diagnosis.CannotExecute as error:
+        enter_when_started(command, startup)
+    except (diagnosis.CannotExecute, diagnosis.ShellExited) as error:
         raise diagnosis.no_shell(draft.main, error) from error
     except diagnosis.CannotPull as error:
         error.hints = ["check --image; an ephemeral container has only the pull secrets of its pod"]
         raise
-    at_the_end(process.stream.close)
-    startup.monitor.stop()
-    files = Background(lambda: _note_closed_files(client, place))
-    if lifetime.has_lifeline(draft):
-        lifeline = Lifeline(client, *place.names)
-        at_the_end(lifeline.release)
-        lifeline.hold()
-    files.result()
-    try:
-        return process.relay(interrupts)
-    except StreamEnded as ending:
-        raise why_cut(ending, startup.monitor, draft.container) from ending
 
 
 def _add(client: Client, draft: Draft, report: Report) -> Object:
@@ -142,13 +139,15 @@ def _add(client: Client, draft: Draft, report: Report) -> Object:
 
 def _note_closed_files(client: Client, place: Place) -> None:
     if not console.quiet and ephemeral.has_own_processes(place.pod):
-        own, _, first = (errand(client, place, _IF_FILES_ARE_CLOSED) or "").partition("@@")
+        own, _, first = output_of(client, place, _IF_FILES_ARE_CLOSED).partition("@@")
         if (ours := ephemeral.read_identity(own)) and (theirs := ephemeral.read_identity(first)):
             console.note(ephemeral.way_to_files(ours, theirs))
 
 
-def _end(client: Client, draft: Draft, startup: Startup) -> None:
+def _end(client: Client, draft: Draft, startup: Startup, command: RemoteCommand) -> None:
     """An interruption may have come before the start, and a container that starts late would be left running."""
+    if command.was_stopped:
+        return  # That has ended its container.
     monitor, place = startup.monitor, Place(draft.pod, draft.container)
     try:
         startup.wait(startup.has_started, until=startup.elapsed + _LATE_START_SECONDS)
@@ -159,8 +158,14 @@ def _end(client: Client, draft: Draft, startup: Startup) -> None:
         console.progress("")
     if monitor.gone or diagnosis.last_end(monitor.pod, draft.container):
         return
-    if is_lost(client.transport) or errand(client, place, lifetime.END_CONTAINER) is None:
-        console.warn(f"container {draft.container} was not seen to end; {_bound(draft)}")
+    if not is_lost(client.transport):
+        if SideExec(client, place, script_command("stop_container", "TERM")).has_started():
+            return
+        # A dropped connection has ended it too, and the status says so a moment later.
+        monitor = Monitor(client, monitor.pod)
+        if monitor.wait(lambda: monitor.gone or diagnosis.last_end(monitor.pod, draft.container), _LATE_START_SECONDS):
+            return
+    console.warn(f"container {draft.container} was not seen to end; {_bound(draft)}")
 
 
 def _bound(draft: Draft) -> str:

@@ -10,61 +10,44 @@ from kubectl_secure.cluster.stream import StreamEnded, StreamRequest
 from kubectl_secure.cluster.streams import is_not_there_yet, open_stream
 from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, Refused, Unavailable
-from kubectl_secure.session import diagnosis, exec_errands
-from kubectl_secure.session.entry import never_ran, start_wrapped
+from kubectl_secure.session import diagnosis
+from kubectl_secure.session.command import RemoteCommand, proves_nothing_ran, warn_still_running
+from kubectl_secure.session.entry import never_ran
 from kubectl_secure.session.exec_target import Place
-from kubectl_secure.session.relay import WrappedProcess, connected_input, copy_output, cut_short
+from kubectl_secure.session.relay import connected_input, copy_output, cut_short
 from kubectl_secure.session.signals import Interrupts
-from kubectl_secure.session.watchdog import is_lost, lost_a_connection_just_now
+from kubectl_secure.session.watchdog import lost_a_connection_just_now
 from kubectl_secure.session.wrapper import Wrapper
-
-_LATE_START_SECONDS = 5.0
 
 
 class NeedsImage(Unavailable):
     """Nothing was run, and nothing can be without another image."""
 
 
-def run_in_place(client: Client, place: Place, wrapper: Wrapper, interrupts: Interrupts) -> int:
-    # In the background, so that an interruption now can still learn which process to end.
-    starting = Background(lambda: start_wrapped(client, *place.names, wrapper))
-    try:
-        process = starting.result()
-    except (ApiError, StreamEnded) as error:
-        if not (isinstance(error, StreamEnded) and not error.cut and diagnosis.lacks_shell(error.message)):
-            raise _not_entered(client, error, place) from error
-    except Failure:
-        _warn_still_running(place)  # The request may have arrived.
-        raise
-    except BaseException:
-        with contextlib.suppress(Failure, StreamEnded):
-            _stop(client, place, starting.result() if starting.done_within(_LATE_START_SECONDS) else None, interrupts)
-        raise
-    else:
-        with contextlib.closing(process.stream):
-            return _run_wrapped(client, place, process, interrupts)
+def run_in_place(client: Client, place: Place, wrapper: Wrapper, interrupts: Interrupts, grace: int) -> int:
+    with RemoteCommand(client, place, wrapper, interrupts, grace) as command:
+        try:
+            command.start()
+        except (ApiError, StreamEnded) as error:
+            if not _shows_there_is_no_shell(error):
+                raise _not_entered(client, error, place) from error
+        else:
+            try:
+                return command.relay()
+            except StreamEnded as ending:
+                raise _cut(ending, place) from ending
     if not wrapper.command:
         raise NeedsImage(f"container {place.container} has no shell")
     return _run_bare(client, place, wrapper, interrupts)
 
 
-def _run_wrapped(client: Client, place: Place, process: WrappedProcess, interrupts: Interrupts) -> int:
-    try:
-        code = process.relay(interrupts)
-    except StreamEnded as ending:
-        raise _cut(ending, place) from ending
-    except BaseException:
-        _stop(client, place, process, interrupts)
-        raise
-    interrupts.disarm()
-    exec_errands.release(client, place, process)
-    return code
-
-
-def _stop(client: Client, place: Place, process: WrappedProcess | None, interrupts: Interrupts) -> None:
-    interrupts.disarm()
-    if not process or is_lost(client.transport) or not exec_errands.stop(client, place, process):
-        _warn_still_running(place)
+def _shows_there_is_no_shell(error: ApiError | StreamEnded) -> bool:
+    """sh could not be started, or it exited without running our script, as nologin and false do."""
+    if isinstance(error, ApiError) or not proves_nothing_ran(error):
+        return False
+    # A code of 128 or more is that of a signal, which the container's end sends.
+    exited_by_itself = error.exit_code is not None and error.exit_code < 128
+    return exited_by_itself or diagnosis.lacks_shell(error.message)
 
 
 def _run_bare(client: Client, place: Place, wrapper: Wrapper, interrupts: Interrupts) -> int:
@@ -80,7 +63,7 @@ def _run_bare(client: Client, place: Place, wrapper: Wrapper, interrupts: Interr
     except ApiError as error:
         raise _not_entered(client, error, place) from error
     except BaseException:
-        _warn_still_running(place)
+        warn_still_running(place)
         raise
     if ending.cut or (ending.relayed and not ending.exit_code and lost_a_connection_just_now(client.transport)):
         raise _cut(ending, place)
@@ -118,9 +101,5 @@ def _cut(ending: StreamEnded, place: Place) -> Failure:
     if ending.exit_code:
         failure.hints.append(f"the container may have stopped: kubectl describe pod -n {place.namespace} {place.name}")
     else:
-        _warn_still_running(place)
+        warn_still_running(place)
     return failure
-
-
-def _warn_still_running(place: Place) -> None:
-    console.warn(f"the command may still be running in container {place.container} of pod {place.name}")

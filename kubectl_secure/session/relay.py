@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from kubectl_secure.cluster.stream import STDERR, STDOUT, Stream, StreamEnded
 from kubectl_secure.console import console
-from kubectl_secure.errors import InputError, Unavailable
+from kubectl_secure.errors import Failure, InputError, Unavailable
 from kubectl_secure.session import stdio
 from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.wrapper import MarkReader, Wrapper
@@ -87,47 +87,52 @@ class WrappedProcess:
 
     def __init__(self, stream: Stream, wrapper: Wrapper) -> None:
         self.stream, self.wrapper = stream, wrapper
-        self._early_errors = b""
-        ready = MarkReader(wrapper.mark)
+        channels = (STDOUT,) if wrapper.tty else (STDOUT, STDERR)
+        ready = {channel: MarkReader(wrapper.mark) for channel in channels}
         deadline = time.monotonic() + READY_SECONDS
-        said = b""
+        before_mark = b""  # From the shell or the runtime, and never from the command.
         try:
-            while ready.number is None:
+            while any(reader.number is None for reader in ready.values()):
                 if time.monotonic() > deadline:
                     raise StreamEnded(None, f"no sign of the command after {READY_SECONDS:g} s", cut=True)
                 channel, data = stream.read(QUIET_SECONDS) or (STDOUT, b"")
-                if channel == STDERR:
-                    self._early_errors += data
-                else:
-                    said += ready.feed(data)
+                before_mark += ready[channel].feed(data) if channel in ready else data
         except StreamEnded as ending:
             stream.close()
-            words = os.fsdecode(said + self._early_errors).strip()
+            words = os.fsdecode(before_mark).strip()
             # Some runtimes print why a program cannot be run, and report only an exit code.
             why = words if words and ending.exit_code else ending.message or words
-            raise StreamEnded(ending.exit_code, why, cut=ending.cut) from None
-        self.pid = ready.number
-        self._early_output = ready.rest
+            was_ready = any(reader.number is not None for reader in ready.values())
+            raise StreamEnded(ending.exit_code, why, cut=ending.cut or was_ready, relayed=ending.relayed) from None
+        self.pid = ready[STDOUT].number
+        self._early_output = {channel: reader.take_rest() for channel, reader in ready.items()}
+        self._readers = {channel: MarkReader(wrapper.mark) for channel in channels}
 
     def relay(self, interrupts: Interrupts) -> int:
         """Returns the exit code once every stream has delivered its mark. Raises StreamEnded if one ends first."""
-        channels = (STDOUT,) if self.wrapper.tty else (STDOUT, STDERR)
-        readers = {channel: MarkReader(self.wrapper.mark) for channel in channels}
-
-        def deliver(channel: int, data: bytes) -> None:
-            if channel in readers:
-                stdio.write_all(channel, readers[channel].feed(data))
-
         with connected_input(self.stream, interrupts, stdin=self.wrapper.stdin, tty=self.wrapper.tty):
-            deliver(STDERR, self._early_errors)
-            deliver(STDOUT, self._early_output)
-            while any(reader.number is None for reader in readers.values()):
-                if piece := self.stream.read(QUIET_SECONDS):
-                    deliver(*piece)
-                else:
-                    for channel, reader in readers.items():
-                        stdio.write_all(channel, reader.let_go())
-        return readers[STDOUT].number or 0
+            while any(reader.number is None for reader in self._readers.values()):
+                self._copy_output()
+        return self._readers[STDOUT].number or 0
+
+    def copy_remaining_output(self) -> None:
+        """Until the stream ends. It reads on when our own output fails, so that a command's trap can still print."""
+        with contextlib.suppress(StreamEnded):
+            while True:
+                with contextlib.suppress(Failure):
+                    self._copy_output()
+
+    def _copy_output(self) -> None:
+        piece = self._early_output.popitem() if self._early_output else self.stream.read(QUIET_SECONDS)
+        if not piece:
+            for channel, reader in self._readers.items():
+                stdio.write_all(channel, reader.let_go())
+            return
+        channel, data = piece
+        if channel in self._readers:
+            reader = self._readers[channel]
+            stdio.write_all(channel, reader.feed(data))
+            reader.take_rest()  # From a background process, after the command's end.
 
 
 def cut_short(ending: StreamEnded) -> Unavailable:

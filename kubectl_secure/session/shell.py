@@ -10,18 +10,22 @@ from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.stream import StreamEnded
 from kubectl_secure.console import console
 from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import Draft
+from kubectl_secure.policy.draft import HOME, Draft
 from kubectl_secure.session import diagnosis
+from kubectl_secure.session.command import RemoteCommand
 from kubectl_secure.session.entry import enter_when_started, why_cut
+from kubectl_secure.session.exec_target import Place
 from kubectl_secure.session.launcher import Launcher
 from kubectl_secure.session.lifeline import Lifeline
 from kubectl_secure.session.startup import Startup
+from kubectl_secure.session.traffic import SelectorCheck
 from kubectl_secure.session.wrapper import Wrapper
 
 
 def prepare_shell(launcher: Launcher, draft: Draft) -> None:
     """Fit the draft to what this user may do. The questions go out together, and warm the connections for later."""
     client, namespace = launcher.client, draft.namespace
+    launcher.selector_check = SelectorCheck(client, draft.pod)
     may_exec = Background(lambda: may_stream(client, "exec", namespace, draft.name))
     if launcher.options.remove:
         may_attach = Background(lambda: may_stream(client, "attach", namespace, draft.name))
@@ -37,7 +41,7 @@ def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
     with contextlib.ExitStack() as streams:
         try:
             return launcher.launch(draft, lambda draft, startup: _session(launcher, draft, startup, wrapper, streams))
-        except diagnosis.CannotExecute as error:
+        except (diagnosis.CannotExecute, diagnosis.ShellExited) as error:
             failure = diagnosis.no_shell(draft.main, error)
             failure.hints += ["or start this image's own program with kubectl secure run", *error.hints]
             raise failure from error
@@ -69,19 +73,30 @@ def _session(
         if monitor.sees_pod:
             hold_lifeline()
         startup.wait(lambda: not (monitor.sees_pod and diagnosis.unready_sidecars(monitor.pod, draft.container)))
-    process = enter_when_started(launcher.client, startup, wrapper)
-    streams.callback(process.stream.close)
-    hold_lifeline()
-    monitor.stop()
-    # Now or never: the prompt must not wait for it, and the terminal is about to be raw.
-    if isolation.done_within(0) and (notice := isolation.result()):
-        console.note(notice)
-    if not launcher.options.remove:
-        console.note(f"keeping the pod; remove it with: {launcher.delete_command}")
+    user = draft.main["securityContext"].get("runAsUser")
+    if draft.keeps_environment and user and user != draft.copied_user:
+        wrapper.default_home = HOME
+    place = Place(monitor.pod, draft.container)
+    command = RemoteCommand(launcher.client, place, wrapper, launcher.interrupts, draft.grace_seconds)
+    streams.callback(command.close)
     try:
-        return process.relay(launcher.interrupts)
-    except StreamEnded as ending:
-        failure = why_cut(ending, monitor, draft.container)
-        if lifeline.refusal:
-            failure.hints.append(f"the attach that keeps the container alive had failed: {lifeline.refusal}")
-        raise failure from ending
+        with command:
+            enter_when_started(command, startup)
+            hold_lifeline()
+            monitor.stop()
+            # Now or never: the prompt must not wait for it, and the terminal is about to be raw.
+            if isolation.done_within(0) and (notice := isolation.result()):
+                console.note(notice)
+            if not launcher.options.remove:
+                console.note(f"keeping the pod; remove it with: {launcher.delete_command}")
+            try:
+                return command.relay()
+            except StreamEnded as ending:
+                failure = why_cut(ending, monitor, draft.container)
+                if lifeline.refusal:
+                    failure.hints.append(f"the attach that keeps the container alive had failed: {lifeline.refusal}")
+                raise failure from ending
+    finally:
+        if command.may_be_running:
+            # The container's main process passes the kubelet's SIGTERM on to the command.
+            launcher.grace_seconds = draft.grace_seconds

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from types import FrameType
 
@@ -10,6 +11,8 @@ from kubectl_secure.errors import Failure, Interrupted, TimedOut
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _INSISTENT = 3  # So many signals give up on the clean-up too.
+# `timeout`, sudo and npm pass on a signal that the process group has had already, so one Ctrl-C can arrive twice.
+_DUPLICATE_SECONDS = 0.1
 
 
 class _Unwind(BaseException):
@@ -24,6 +27,8 @@ class Interrupts:
         self._cause: Failure | None = None
         self._armed = True
         self._count = 0
+        self._first_at: float | None = None
+        self.skips_grace = False  # Set by a Ctrl-C that follows the first interruption.
 
     @contextlib.contextmanager
     def installed(self) -> Iterator["Interrupts"]:
@@ -60,8 +65,13 @@ class Interrupts:
         self._raise_if_due()
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
+        now = time.monotonic()
+        self._first_at = self._first_at or now
         if number == signal.SIGALRM:
             self._cause = self._cause or TimedOut(f"--timeout of {self._timeout or 0:g} s ran out")
+        elif number == signal.SIGINT and not self.skips_grace and now - self._first_at > _DUPLICATE_SECONDS:
+            self.skips_grace = True
+            self._count = _INSISTENT - 1
         else:
             self._cause = self._cause or Interrupted(number)
             self._count += number != signal.SIGHUP

@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.results import drafted, main_container, output, usage_error, variables
 from tests.cluster.waiting import wait_until
+from tests.exec.targets import RESTRICTED, container
 
 LABELS = {"app": "web"}
 KINDS = {
@@ -21,7 +22,7 @@ KINDS = {
 
 
 def template(image="numeric", *, mounts=(), **spec) -> dict:
-    container = {
+    app = {
         "name": "app",
         "image": f"lab.invalid/{image}:1",
         "command": ["sleep", "600"],
@@ -30,7 +31,7 @@ def template(image="numeric", *, mounts=(), **spec) -> dict:
         "readinessProbe": {"exec": {"command": ["true"]}},
         "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in mounts],
     }
-    return {"metadata": {"labels": LABELS}, "spec": {"containers": [container], **spec}}
+    return {"metadata": {"labels": LABELS}, "spec": {"containers": [app], **spec}}
 
 
 def workload(word: str, pod: dict, **more) -> dict:
@@ -102,3 +103,91 @@ def test_a_wrong_name_is_named(space):
     space.apply(workload("deploy", template(), replicas=0))
     assert "choose from app" in usage_error(space.secure("shell", "--like=deploy/web", "-c", "ap"))
     assert '"wbe" not found' in usage_error(space.secure("shell", "--like=deploy/wbe"))
+
+
+def test_an_override_reaches_the_variables_that_are_built_from_it(space):
+    space.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "db"}, "data": {"DB_HOST": "prod"}})
+    source = template()
+    source["spec"]["containers"][0] |= {
+        "envFrom": [{"configMapRef": {"name": "db"}}],
+        "env": [
+            {"name": "URL", "value": "postgres://$(DB_HOST)/$(DB)"},
+            {"name": "DB", "value": "prod"},
+            {"name": "LIST", "value": "a"},
+            {"name": "LIST", "value": "$(LIST),b"},
+        ],
+    }
+    space.cluster.api(
+        "POST", f"/apis/apps/v1/namespaces/{space.name}/deployments", workload("deploy", source, replicas=0)
+    )
+    flags = ("--like=deploy/web", "--env=DB_HOST=staging", "--env=DB=x")
+    assert output(space.secure("shell", *flags, "--", "sh", "-c", "echo $URL $LIST")) == "postgres://staging/x a,b\n"
+
+
+def field(path):
+    return {"fieldRef": {"fieldPath": path}}
+
+
+def resource(name, **more):
+    return {"resourceFieldRef": {"resource": name, **more}}
+
+
+def test_the_copy_sees_what_the_workload_sees(space):
+    references = {
+        "APP": field("metadata.labels['app']"),
+        "HASH": field("metadata.labels['pod-template-hash']"),
+        "NOTE": field("metadata.annotations['note']"),
+        "ABSENT": field("metadata.labels['absent']"),
+        "MEMORY": resource("limits.memory", divisor="1Mi"),
+        "CORES": resource("limits.cpu"),
+        "MILLICORES": resource("requests.cpu", divisor="1m"),
+        "PROXY": resource("requests.memory", containerName="proxy"),
+    }
+    files = [{"path": "labels", **field("metadata.labels")}, {"path": "note", **references["NOTE"]}]
+    files.append({"path": "memory", **resource("limits.memory", containerName="app")})
+    source = template(mounts=["info"], volumes=[{"name": "info", "downwardAPI": {"items": files}}])
+    source["metadata"] = source["metadata"] | {"annotations": {"note": 'a "b"\n$(APP) $$'}}
+    source["spec"]["terminationGracePeriodSeconds"] = 0
+    source["spec"]["containers"][0] |= {
+        "env": [{"name": name, "valueFrom": reference} for name, reference in references.items()],
+        "resources": {"limits": {"memory": "96Mi", "cpu": "50m"}},
+        "securityContext": RESTRICTED | {"readOnlyRootFilesystem": True, "runAsUser": 1234},
+    }
+    source["spec"]["containers"].append(container("proxy", resources={"requests": {"memory": "8Mi"}}))
+    source["spec"]["initContainers"] = [container("migrate", command=["true"])]
+    space.apply(workload("deploy", source))
+    wait_until(lambda: any(pod["status"]["phase"] == "Running" for pod in space.pods()), 60)
+    look = ("--", "sh", "-c", "env | grep -v ^HOSTNAME= | sort; tail /info/*; touch /tmp/x 2>&1; id")
+    original = space.kubectl("exec", "deploy/web", *look).stdout
+    done = space.secure("shell", "--like=deploy/web", *look)
+    assert output(done) == original
+    assert [text for text in ("MEMORY=96\n", "HOME=/app\n", "Read-only file") if text not in original] == []
+    assert b"copied container app of deploy/web; left out: proxy, migrate (init)" in done.stderr
+
+    flags = ("--like=deploy/web", "--memory=200Mi", "-l=app=mine")
+    assert output(space.secure("shell", *flags, "--", "sh", "-c", "echo $APP $MEMORY")) == "mine 200\n"
+
+
+@pytest.mark.parametrize(("given", "home"), [({"HOME": "/srv"}, "/srv"), ({}, "/tmp")])
+def test_another_user_gets_a_home_only_if_the_workload_sets_none(space, given, home):
+    space.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "env"}, "data": given})
+    source = template("root")
+    source["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "env"}}]
+    space.apply(workload("deploy", source, replicas=0))
+    assert (
+        output(space.secure("shell", "--like=deploy/web", "--", "sh", "-c", "echo $HOME $USER")) == f"{home} nonroot\n"
+    )
+
+
+def test_the_copy_is_no_less_confined(make_space):
+    space = make_space(level=None)
+    profiles = {
+        "seccompProfile": {"type": "Localhost", "localhostProfile": "app.json"},
+        "appArmorProfile": {"type": "Localhost", "localhostProfile": "app"},
+    }
+    context = profiles | {"supplementalGroupsPolicy": "Strict"}
+    space.apply(workload("deploy", template(securityContext=context, hostUsers=False, dnsPolicy="Default"), replicas=0))
+    pod = drafted(space, "shell", "--like=deploy/web")
+    assert {name: main_container(pod)["securityContext"][name] for name in profiles} == profiles
+    assert pod["spec"]["securityContext"]["supplementalGroupsPolicy"] == "Strict"
+    assert (pod["spec"]["hostUsers"], pod["spec"]["dnsPolicy"]) == (False, "Default")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.cli.results import output
+from tests.cli.results import drafted, output
 from tests.cluster.space import PERMISSIVE_PSP
 
 UNTOUCHED = (0o640, 999, 999)
@@ -29,6 +29,32 @@ def test_only_the_fs_group_flag_regroups(space, flags, after):
     file = private_file(space)
     output(space.secure("shell", "--mount=pvc:data", *flags, "--", "ls", "/mnt/data/file"))
     assert state(file) == after
+
+
+@pytest.mark.parametrize("command", [("shell",), ("run", "job", "--image=lab.invalid/numeric:1", "--rm", "--attach")])
+def test_the_configs_fs_group_gives_access_and_changes_nothing(space, command):
+    file = private_file(space)
+    (space.home / "config.yaml").write_text("fsGroup: 999\n")
+    done = space.secure(*command, "--config=config.yaml", "--mount=pvc:data", "--", "cat", "/mnt/data/file")
+    assert (output(done), state(file)) == ("kept\n", UNTOUCHED)
+    assert b"--fs-group 999" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "fs_group"),
+    [
+        ([], 999),
+        (["--mount=pvc:data:ro"], 999),
+        (["--mount=pvc:data"], None),
+        (["--mount=pvc:data", "--fs-group=999"], 999),
+        (["--mount=pvc:data", '--overrides={"spec": {"securityContext": {"fsGroup": 999}}}'], 999),
+        (['--overrides={"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}}'], None),
+    ],
+)
+def test_the_configs_fs_group_stays_where_it_is_harmless_or_asked_for(offline, flags, fs_group):
+    (offline.home / "config.yaml").write_text("fsGroup: 999\n")
+    pod = drafted(offline, "run", "job", "--image=i", "--config=config.yaml", *flags)
+    assert pod["spec"]["securityContext"].get("fsGroup") == fs_group
 
 
 @pytest.mark.parametrize("flags", [[], ["--writable"], ["--mount=pvc:data:/again"]])

@@ -22,6 +22,7 @@ IMAGES = {
     ("lab.invalid/entrypoint:1",): (["busybox"], {"Entrypoint": ["echo", "entrypoint:"], "Cmd": ["default"]}),
     ("lab.invalid/dash:1",): (["busybox", "dash"], {"Cmd": ["sh"]}),
     ("lab.invalid/bash:1",): (["busybox", "bash"], {"Cmd": ["bash"]}),
+    ("lab.invalid/nologin:1",): (["busybox", "nologin"], {"User": "1234"}),
 }
 
 Entry = tuple[tarfile.TarInfo, bytes]
@@ -34,6 +35,7 @@ def archive() -> bytes:
         "busybox": _tar(_busybox(files)),
         "dash": _tar(_dash(files)),
         "bash": _tar([_file("bin/bash", programs.find(files, "bash-static").read_bytes()), _link("bin/sh", "bash")]),
+        "nologin": _tar([_file("bin/sh", b"#!/bin/ash\necho This account is currently not available.\nexit 1\n")]),
     }
     digests = {name: hashlib.sha256(layer).hexdigest() for name, layer in layers.items()}
     entries = [_file(f"{digests[name]}.tar", layer) for name, layer in layers.items()]

@@ -56,7 +56,9 @@ def test_without_the_right_to_exec(make_space):
 
 def test_a_timeout_ends_a_group_that_ignores_sigterm(space, tmp_path):
     stubborn = ("--", "sh", "-c", "trap '' TERM; sleep 300 & sleep 301")
-    done = start(space).secure("exec", "web", "--timeout=2s", "--report", tmp_path / "report", *stubborn)
+    done = start(space).secure(
+        "exec", "web", "--timeout=2s", "--grace-period=1", "--report", tmp_path / "report", *stubborn
+    )
     report = json.loads((tmp_path / "report").read_text())
     assert (done.returncode, report["outcome"], report["pod"]) == (124, "timeout", "web")
     assert_untouched(space, zombies=False)
@@ -119,6 +121,13 @@ def test_without_a_shell_the_command_runs_bare(request, fixture):
         done = space.secure("exec", "web", *command)
         assert (done.returncode, b"hint: add --image" in done.stderr) == (code, True), done.stderr
     assert "ephemeralContainers" not in get(space)["spec"]
+
+
+def test_where_sh_is_nologin_the_command_runs_bare(space):
+    start(space, container(image="lab.invalid/nologin:1"))
+    done = space.secure("exec", "-i", "web", "--", "ash", "-c", "cat; exit 3", input=b"in")
+    assert (done.returncode, done.stdout, done.stderr) == (3, b"in", b"")
+    assert b"has no shell" in space.secure("exec", "web").stderr
 
 
 @pytest.mark.parametrize("websockets", [True, False])

@@ -1,7 +1,10 @@
 """Where a pod must have a controller, a throw-away one is launched through a Job."""
 
+import time
+
 import pytest
 
+from tests.cli.test_volumes import UNTOUCHED, private_file, state
 from tests.cluster.waiting import wait_until
 from tests.negotiation.site import RUN, each
 from tests.negotiation.stand_ins import gatekeeper
@@ -78,3 +81,31 @@ def test_without_the_right_to_make_jobs(make_site):
     site = make_site(rules=[{"apiGroups": [""], "resources": ["pods", "pods/exec", "pods/attach"], "verbs": ["*"]}])
     site.vap(OWNED, MESSAGE)
     assert "jobs" in site.refused("shell", "--", "true").stderr
+
+
+def give_controllers_pods_an_fs_group(pod):
+    """Only the Job controller sets this finalizer."""
+    if "batch.kubernetes.io/job-tracking" in pod["metadata"].get("finalizers", []):
+        pod["spec"]["securityContext"]["fsGroup"] = 7
+
+
+@pytest.mark.parametrize("command", [("shell",), (*RUN, "--rm", "--attach")], ids=["shell", "run"])
+def test_an_fs_group_that_only_the_controllers_pod_gets_never_reaches_the_claim(site, proxy, command):
+    site.vap(OWNED, MESSAGE)
+    site.webhook(give_controllers_pods_an_fs_group, mutating=True)
+    file = private_file(site.space)
+    proxy.hooks.append(lambda request: time.sleep(2) if request.line.startswith("DELETE") else None)
+    outcome = site.secure(*command, "--mount=pvc:data", "--", "true", through=proxy)
+    assert (outcome.code, state(file)) == (77, UNTOUCHED), outcome.stderr
+    assert "--fs-group 7" in outcome.hints
+    assert_nothing_is_left(site)
+
+
+def test_a_writable_claim_works_under_a_job_with_room_for_one_pod(site):
+    site.vap(OWNED, MESSAGE)
+    site.quota({"pods": "1"})
+    folder = site.space.local_volume("data")
+    folder.chmod(0o777)
+    site.admitted(*RUN, "--rm", "--attach", "--mount=pvc:data", "--", "sh", "-c", "echo ran >> /mnt/data/runs")
+    assert (folder / "runs").read_text() == "ran\n"
+    assert_nothing_is_left(site)

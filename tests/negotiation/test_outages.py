@@ -1,10 +1,12 @@
 """A webhook that gives no verdict has not refused anything."""
 
+import json
 import threading
 
 import pytest
 
-from tests.negotiation.site import RUN, SHELL, each
+from tests.cluster.messages import Reply
+from tests.negotiation.site import RUN, SHELL, each, effective
 
 NO_DRY_RUN = {
     "apiVersion": "v1",
@@ -70,3 +72,52 @@ def test_a_promised_dry_run_never_becomes_a_real_create(site, no_dry_run):
     outcome = site.secure(*SHELL, through=no_dry_run)
     assert (outcome.code, outcome.stdout, creates(no_dry_run)) == (69, "", []), outcome.stderr
     assert "legacy.example.com" in outcome.stderr
+
+
+def no_dry_run_behind(proxy, rule_is_met):
+    """Such a webhook is reached only by a pod that the policies before it admit."""
+
+    def answer(request):
+        if "dryRun" in request.line and rule_is_met(json.loads(request.body)):
+            return Reply(400, NO_DRY_RUN)
+        return None
+
+    proxy.hooks.append(answer)
+    return proxy
+
+
+def test_a_stated_repair_is_created_unchecked_and_reported(site, proxy):
+    name = site.vap(each("c.securityContext.runAsUser == 4000"), "runAsUser must be 4000")
+    no_dry_run_behind(proxy, lambda pod: effective(pod, "runAsUser") == 4000)
+    outcome = site.admitted("shell", "--", "id", "-u", through=proxy)
+    assert (outcome.stdout, [repair["policy"] for repair in outcome.repairs]) == ("4000\n", [name])
+
+
+@pytest.mark.parametrize(
+    ("expression", "message", "rule_is_met"),
+    [
+        (
+            each("!has(c.securityContext.seccompProfile)"),
+            "seccompProfile may not be set",
+            lambda pod: not effective(pod, "seccompProfile"),
+        ),
+        (
+            each("has(c.securityContext.readOnlyRootFilesystem)"),
+            "denied, see the wiki",
+            lambda pod: effective(pod, "readOnlyRootFilesystem"),
+        ),
+        (
+            each("!has(c.securityContext.runAsUser)"),
+            "runAsUser must not be set",
+            lambda pod: not effective(pod, "runAsUser"),
+        ),
+    ],
+    ids=["no seccomp", "unexplained", "left to the server"],
+)
+def test_a_guess_is_never_created_unchecked(make_site, proxy, expression, message, rule_is_met):
+    site = make_site(level=None)
+    site.vap(expression, message)
+    outcome = site.secure("shell", "--", "true", through=no_dry_run_behind(proxy, rule_is_met))
+    assert (outcome.code, creates(proxy)) == (69, []), outcome.stderr
+    assert "legacy.example.com" in outcome.stderr
+    assert message in outcome.stderr

@@ -90,7 +90,7 @@ def test_repairs_keep_their_limits(options, purpose, script, relents_after):
     apply_options(asked, options)
     base = make_draft(asked, "main", purpose, options, try_image=purpose != "shell", timeout=None)
     if purpose == "shell":
-        lifetime.hold_by_lifeline(base.main)
+        lifetime.hold_by_lifeline(base)
     untouched, sent = copy.deepcopy(base), []
 
     def judge(draft):

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from kubectl_secure.policy import lifetime
+from kubectl_secure.policy.scripts import script_command
 from tests.cluster.waiting import wait_until
 
 WAIT = ("--", "sh", "-c", "echo up; sleep 300")
@@ -110,8 +111,10 @@ def test_with_no_lifeline_the_server_holds_a_deadline(make_space):
 
 @pytest.mark.parametrize("shell", [["dash"], ["bash", "--posix"]])
 def test_the_lease_runs_out_unless_it_is_renewed(shell):
-    quick = lifetime.LIFELINE.replace("sleep 10", "sleep 0.1").replace(f"={lifetime.LEASE_SECONDS}", "=100")
-    with subprocess.Popen([*shell, "-c", quick], stdin=subprocess.PIPE, bufsize=0) as process:
+    _, *command = (word.replace("sleep 10", "sleep 0.1") for word in script_command("main", 1, "stdin", 120, 100))
+    # The script signals every process that has its mount namespace, so it gets a PID namespace of its own.
+    alone = ["unshare", "--user", "--map-root-user", "--pid", "--mount-proc", "--kill-child", "setsid"]
+    with subprocess.Popen([*alone, *shell, *command], stdin=subprocess.PIPE, bufsize=0) as process:
         for _ in range(10):
             process.stdin.write(b"\n")
             time.sleep(0.25)

@@ -1,10 +1,12 @@
 """A pod that cannot start fails fast, with the cause and the remedy."""
 
 import json
+import time
 
 import pytest
 
 from kubectl_secure.session import diagnosis
+from tests.cluster.waiting import wait_until
 
 SECRET_VARIABLE = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "a"}}}
 RUN = ("run", "job", "--rm", "--attach")
@@ -23,6 +25,7 @@ RUN = ("run", "job", "--rm", "--attach")
         (("shell", "--mount=secret:absent"), 69, ['secret "absent" not found', "kubectl get secrets"]),
         (("shell", "--mount=pvc:absent"), 69, ['persistentvolumeclaim "absent" not found']),
         (("shell", "--image=lab.invalid/distroless:1"), 69, ["has no shell", "kubectl secure run"]),
+        (("shell", "--image=lab.invalid/nologin:1"), 69, ["has no shell", "kubectl secure run"]),
         (("shell", "--uid=image"), 69, ["runs as root", "--uid N"]),
         ((*RUN, "--image=lab.invalid/numeric:1", "--command", "--", "absent"), 127, ["absent: not found"]),
         ((*RUN, "--image=lab.invalid/numeric:1", "--command", "--", "/etc/passwd"), 126, ["permission denied"]),
@@ -48,6 +51,18 @@ def test_the_status_is_enough_when_events_cannot_be_read(make_space):
     space = make_space(rules=[{"apiGroups": [""], "resources": ["pods", "pods/exec"], "verbs": ["*"]}])
     assert b"has no shell" in space.secure("shell", "--image=lab.invalid/distroless:1").stderr
     assert b"runs as root" in space.secure("shell", "--uid=image").stderr
+
+
+def test_the_cause_is_named_when_the_status_changes_during_an_exec(make_space, proxy):
+    space = make_space(rules=[{"apiGroups": [""], "resources": ["pods", "pods/exec"], "verbs": ["*"]}])
+
+    def until_it_has_failed(request):
+        if "/exec?" in request.line:
+            wait_until(lambda: space.pods()[0]["status"]["phase"] == "Failed")
+            time.sleep(0.3)
+
+    proxy.hooks.append(until_it_has_failed)
+    assert b"has no shell" in space.through(proxy).secure("shell", "--image=lab.invalid/distroless:1").stderr
 
 
 def test_a_pod_deleted_under_a_session(space):

@@ -57,6 +57,20 @@ def test_arguments_and_variables_arrive_as_given(space, image):
     assert done.stdout.decode().split("\0")[:-1] == AWKWARD * 2
 
 
+@pytest.mark.parametrize("image", SHELLS)
+def test_variables_that_a_shell_drops_or_obeys_arrive_too(space, image):
+    variables = {"my.key": "a b", "MY-KEY": "*", "1st": "two\nlines\n", "-x": "", "IFS": ":", "PS1": "> "}
+    variables |= {"SHELLOPTS": "errexit:nounset:xtrace:verbose:allexport", "code": "mine", "readers": "mine"}
+    flags = [f"--env={name}={value}" for name, value in variables.items()]
+    done = space.secure("shell", "--image", image, *flags, "--", "cat", "/proc/self/environ")
+    seen = dict(entry.split("=", 1) for entry in done.stdout.decode().split("\0")[:-1])
+    assert ({name: seen.get(name) for name in variables}, done.stderr) == (variables, b"")
+    assert [name for name in seen if name.startswith("secure_")] == []
+    done = space.secure("shell", "--image", image, *flags, "--stdin=false", "--", "ash", "-c", "exit 3")
+    assert (done.returncode, done.stdout, done.stderr) == (3, b"", b"")
+    assert space.secure("shell", "--image", image, *flags, "--", "a=b").returncode == 127
+
+
 @pytest.mark.parametrize(
     ("command", "code"),
     [
@@ -76,6 +90,11 @@ def test_a_command_that_cannot_run_ends_as_in_a_shell(space, program, code):
     done = space.secure("shell", "--", program)
     assert (done.returncode, done.stdout) == (code, b"")
     assert program.encode() in done.stderr
+
+
+def test_a_filter_in_the_background_gets_to_write_its_last_output(space):
+    done = space.secure("shell", "--image=lab.invalid/bash:1", "--", "bash", "-c", "echo tail > >(sleep 0.5; cat)")
+    assert (done.returncode, done.stdout) == (0, b"tail\n")
 
 
 def test_the_report_tells_our_77_from_a_commands(space):

@@ -33,14 +33,17 @@ def repair_deadline(situation: Situation) -> Iterator[Move]:
     if draft.purpose != "run":
         # Any tiny value passes a ceiling, and none may cut short the --timeout that the user gave.
         least = _SHORTEST_LIFE if draft.timeout is None else draft.timeout or math.inf
-        usual = [8 * _HOUR, _HOUR, 600] if draft.timeout is None else [math.ceil(draft.timeout)]
+        usual = [8 * _HOUR, _HOUR, 600]
+        if draft.timeout is not None:
+            # At the deadline the kubelet grants the pod's grace period too, so the shorter one still lets a trap run.
+            usual = [math.ceil(draft.timeout) + draft.grace_seconds, math.ceil(draft.timeout)]
         yield from (Move(deadline=seconds) for seconds in [*_seconds(situation), *usual] if seconds >= least)
         if draft.purpose == "shell":  # Its container also ends by itself.
             yield Guess(deadline=None)
 
 
 def repair_grace(situation: Situation) -> Iterator[Move]:
-    return (Move(grace=seconds) for seconds in [*_seconds(situation), 30])
+    return (Move(grace=seconds) for seconds in [*_seconds(situation), 30, 10, 1])
 
 
 def repair_bare_pod(_: Situation) -> Iterator[Move]:

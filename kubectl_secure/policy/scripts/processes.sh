@@ -1,0 +1,33 @@
+# shellcheck shell=sh
+# shellcheck disable=SC2034,SC2086  # Callers use the variables, and lists of numbers are split on purpose.
+# Reading /proc with shell builtins, since an image may have no ps.
+
+# read_process /proc/PID
+#
+# Sets pid, state, parent, group, session, terminal (0 for none), foreground (the terminal's foreground group) and
+# ignored (a mask of signals). Fails if the process has gone.
+read_process() {
+    read -r line <"$1/stat" || return
+    pid=${line%% *}
+    set -- ${line##*) }
+    state=$1 parent=$2 group=$3 session=$4 terminal=$5 foreground=$6 ignored=${31}
+}
+
+# runs_script PID NAME
+#
+# Whether the process runs the script of ours with that name. The first line of each script gives its name.
+runs_script() {
+    line=
+    read -r line <"/proc/$1/cmdline"
+    case $line in
+    *": kubectl-secure $2"*) return 0 ;;
+    *) return 1 ;;
+    esac
+}
+
+# Whether the process that was last read is in this container. An ephemeral container also sees its target's
+# processes, and those have another mount namespace.
+# shellcheck disable=SC3013  # Every sh has -ef, and POSIX has had it since 2024.
+in_container() {
+    [ $$ = 1 ] || [ "/proc/$pid/ns/mnt" -ef /proc/$$/ns/mnt ]
+}

@@ -1,0 +1,110 @@
+# shellcheck shell=sh
+# shellcheck disable=SC2086,SC2154  # Lists of numbers are split on purpose, and read_process sets the variables.
+# Stop a command as the kubelet stops a container: a signal, a grace period, and then SIGKILL.
+#
+# The scope is either the PID of one wrapper, for the command that it runs, or the word "container".
+
+in_scope() {
+    if [ "$1" = container ]; then
+        [ "$session" != $$ ] && in_container && ! runs_script "$pid" main && ! runs_script "$pid" stop
+    else
+        [ "$session" = "$1" ] || [ "$parent" = "$1" ]
+    fi
+}
+
+# listed WORD LIST
+listed() {
+    case " $2 " in
+    *" $1 "*) return 0 ;;
+    *) return 1 ;;
+    esac
+}
+
+# find_processes SCOPE
+#
+# Sets wrappers to their PIDs, hup_groups to the process groups of prompts and their foreground jobs, and term_groups
+# to all other groups. A group is written -ID, as kill takes it.
+find_processes() {
+    wrappers='' hup_groups='' term_groups='' groups=''
+    for folder in /proc/[0-9]*; do
+        read_process "$folder" || continue
+        in_scope "$1" || continue
+        [ "$group" -gt 1 ] || continue
+        if [ "$pid" = "$session" ] && runs_script "$pid" wrapper; then
+            wrappers="$wrappers $pid"
+        fi
+        # An interactive shell is known by ignoring SIGTSTP, which is bit 20 of the mask.
+        if [ "$terminal" != 0 ] && [ $((ignored & 524288)) != 0 ] && [ "$group" != "$session" ]; then
+            for each in "$group" "$foreground"; do
+                if [ "$each" -gt 1 ] && ! listed "-$each" "$hup_groups"; then
+                    hup_groups="$hup_groups -$each"
+                fi
+            done
+        fi
+        listed "-$group" "$groups" || groups="$groups -$group"
+    done
+    # In a container that stays, a prompt's background jobs are left to the prompt, as when a terminal is closed.
+    if [ "$hup_groups" ] && [ "$1" != container ]; then
+        groups=-$1
+    fi
+    for each in $groups; do
+        listed "$each" "$hup_groups" || term_groups="$term_groups $each"
+    done
+}
+
+# Sets running to the PIDs that are left in those groups, and fails if there are none.
+still_running() {
+    running=
+    for folder in /proc/[0-9]*; do
+        read_process "$folder" || continue
+        listed "-$group" "$hup_groups $term_groups" || continue
+        # A wrapper on a terminal waits to be killed, since its exit would hang up on what is still cleaning up.
+        if [ "$terminal" != 0 ] && listed "$pid" "$wrappers"; then
+            continue
+        fi
+        [ "$state" = Z ] || running="$running $pid"
+    done
+    [ "$running" ]
+}
+
+# Sets now, in hundredths of a second. The 1 keeps a fraction such as 08 from being read as octal.
+read_clock() {
+    read -r now _ </proc/uptime
+    now=$((${now%.*} * 100 + 1${now#*.}))
+}
+
+# wait_for_processes SECONDS
+wait_for_processes() {
+    read_clock
+    deadline=$((now + $1 * 100))
+    while still_running; do
+        read_clock
+        [ "$now" -lt "$deadline" ] || return
+        sleep 0.05 || sleep 1
+    done
+}
+
+# stop_processes SCOPE SECONDS
+#
+# Fails if a process is left, as one of another user may be.
+stop_processes() {
+    find_processes "$1"
+    kill -USR1 $wrappers
+    kill -HUP $hup_groups
+    kill -TERM $term_groups
+    kill -CONT $hup_groups $term_groups
+    if ! wait_for_processes "$2"; then
+        # The wrappers go last, so that they can reap their children. Process 1 of the container may never do so.
+        for each in $running; do
+            listed "$each" "$wrappers" || kill -KILL "$each"
+        done
+        wait_for_processes 1
+    fi
+    kill -KILL $hup_groups $term_groups
+    # A trap may have started processes in groups of their own.
+    if [ "$1" = container ] || [ ! "$hup_groups" ]; then
+        find_processes "$1"
+        kill -KILL $hup_groups $term_groups
+    fi
+    wait_for_processes 1
+}

@@ -1,0 +1,79 @@
+"""Keep a shell with an application's labels from taking its traffic, or being taken for one of its pods."""
+
+from functools import partial
+
+from kubectl_secure.cluster.client import Client, Object, api_path
+from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.errors import Refused
+from kubectl_secure.policy.draft import LABELS
+from kubectl_secure.policy.pods import dig
+
+# A StatefulSet adopts only pods that are named as its own are, and a Deployment adopts none.
+_SELECTING = {
+    "Service": ("v1", "services"),
+    "ReplicaSet": ("apps/v1", "replicasets"),
+    "DaemonSet": ("apps/v1", "daemonsets"),
+    "ReplicationController": ("v1", "replicationcontrollers"),
+    "Job": ("batch/v1", "jobs"),
+}
+_TEMPLATE_HASH = "pod-template-hash"
+_TOLERATE_UNREADY = "service.alpha.kubernetes.io/tolerate-unready-endpoints"
+
+
+class SelectorCheck:
+    """The lists are asked for at once if the pod has labels besides ours, so that they overlap the dry-run."""
+
+    def __init__(self, client: Client, pod: Object) -> None:
+        self._client = client
+        self._lists: dict[str, Background[list[Object]]] = {}
+        self._ask(pod)
+
+    def refuse_if_selected(self, admitted: Object) -> None:
+        """Judge the pod that the server returned, since a mutating policy may add labels."""
+        self._ask(admitted)
+        labels = dig(admitted, "metadata", "labels") or {}
+        has_controller = any(owner.get("controller") for owner in dig(admitted, "metadata", "ownerReferences") or [])
+        for kind, listing in self._lists.items():
+            if kind != "Service" and has_controller:
+                continue
+            for item in listing.result():
+                if _would_take(kind, item, labels):
+                    raise _refusal(kind, item)
+
+    def _ask(self, pod: Object) -> None:
+        labels = dig(pod, "metadata", "labels") or {}
+        if self._lists or labels.items() <= LABELS.items():
+            return
+        for kind, (api, plural) in _SELECTING.items():
+            # A Deployment's ReplicaSets, which are many, select by this label too.
+            skip_deployments = kind == "ReplicaSet" and _TEMPLATE_HASH not in labels
+            query = {"labelSelector": f"!{_TEMPLATE_HASH}"} if skip_deployments else {}
+            path = api_path(plural, pod["metadata"]["namespace"], api=api)
+            self._lists[kind] = Background(partial(self._client.visible_items, path, query))
+
+
+def _selector(kind: str, item: Object) -> Object:
+    selector: Object = item["spec"].get("selector") or {}
+    return {"matchLabels": selector} if selector and kind in ("Service", "ReplicationController") else selector
+
+
+def _would_take(kind: str, item: Object, labels: dict[str, str]) -> bool:
+    # Imported here, since most shells have no labels to check.
+    from kubectl_secure.policy.network.selectors import parse_selector
+
+    selector = _selector(kind, item)
+    if not selector or not parse_selector(selector, "a selector").matches(labels):
+        return False
+    if kind != "Service":
+        return True
+    tolerates = dig(item, "metadata", "annotations", _TOLERATE_UNREADY) == "true"
+    return bool(item["spec"].get("publishNotReadyAddresses")) or tolerates
+
+
+def _refusal(kind: str, item: Object) -> Refused:
+    name, selector = item["metadata"]["name"], _selector(kind, item)
+    keys = [*(selector.get("matchLabels") or {}), *(term["key"] for term in selector.get("matchExpressions") or [])]
+    hint = f"it selects by {', '.join(dict.fromkeys(keys))}; leave one of those out of --labels and the config's labels"
+    if kind == "Service":
+        return Refused(f"Service {name} would send traffic to this pod, since it publishes unready addresses", hint)
+    return Refused(f"{kind} {name} would adopt this pod, and could then delete it or one of its own", hint)

@@ -1,0 +1,222 @@
+"""A command is stopped as the kubelet stops a container: one signal, a grace period, and only then SIGKILL."""
+
+import signal
+import time
+
+import pytest
+
+from tests.cluster.waiting import wait_until
+from tests.exec.targets import RESTRICTED, assert_untouched, container, processes, rule, start
+
+# Its clean-up takes a second, and a second signal would cut that short.
+TRAPPING = """trap 'echo TERM >>$LOG; sleep 1 && echo clean >>$LOG; echo bye; exit 1' TERM; echo up; sleep 300 & wait"""
+STUBBORN = "trap '' TERM; echo up; while :; do echo x >>$LOG; sleep 0.1; done"
+CLEAN = "TERM\nclean\n"
+
+
+class Session:
+    """One way of running a command, with a file on the node that the command can write to."""
+
+    def __init__(self, space, kind, image="numeric"):
+        self.space, self.kind, self.image = space, kind, f"lab.invalid/{image}:1"
+        folder = space.local_volume("data")
+        folder.chmod(0o777)
+        self._file = folder / "log"
+        self.path = "/proc/1/root/data/log" if kind == "ephemeral" else "/data/log"
+        if kind in ("exec", "ephemeral"):
+            space.grant([rule("pods/ephemeralcontainers", "patch")])
+            mounts = [{"name": "data", "mountPath": "/data"}]
+            context = RESTRICTED | {"runAsUser": 1234, "runAsGroup": 1234}
+            app = container(image=self.image, volumeMounts=mounts, securityContext=context)
+            start(space, app, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+
+    def words(self, script, *flags):
+        shell = ["shell", f"--image={self.image}", "--mount=pvc:data:/data"]
+        first = {
+            "shell": shell,
+            "keep": [*shell, "--keep"],
+            "exec": ["exec", "web"],
+            "ephemeral": ["exec", "web", f"--image={self.image}"],
+        }[self.kind]
+        command = ["--", "sh", "-c", f"export LOG={self.path}; {script}"] if script else []
+        return [*first, "-q", *flags, *command]
+
+    def spawn(self, script, *flags, through=None):
+        space = self.space.through(through) if through else self.space
+        process = space.spawn(*self.words(script, *flags))
+        assert process.stdout.readline() == b"up\n", process.stderr.read()
+        return process
+
+    @property
+    def log(self):
+        return self._file.read_text() if self._file.exists() else ""
+
+    def assert_it_stops_writing(self, within=0):
+        time.sleep(within)
+        before = self.log
+        time.sleep(0.6)
+        assert self.log == before
+
+
+KINDS = ["shell", "keep", "exec", "ephemeral"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "image"),
+    [(kind, "numeric") for kind in KINDS] + [(kind, image) for kind in ("shell", "exec") for image in ("dash", "bash")],
+)
+def test_a_trap_runs_to_its_end_and_its_output_is_shown(space, kind, image):
+    session = Session(space, kind, image)
+    process = session.spawn(TRAPPING, "--grace-period=200")
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(30), session.log, process.stdout.read(), process.stderr.read()) == (130, CLEAN, b"bye\n", b"")
+    assert len(space.pods()) == (kind != "shell")
+    if kind == "exec":
+        assert_untouched(space, zombies=False)
+
+
+@pytest.mark.parametrize("kind", ["shell", "keep"])
+def test_a_time_out_waits_for_a_child_in_another_process_group(space, kind):
+    session = Session(space, kind, "bash")
+    script = 'set -m; sh -c "$0"; echo not reached >>$LOG'
+    done = space.secure(*session.words(script, "--timeout=8s"), TRAPPING)
+    assert (done.returncode, session.log, done.stdout) == (124, CLEAN, b"up\nbye\n")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_command_that_ignores_sigterm_is_killed_after_the_grace_period(space, kind):
+    session = Session(space, kind)
+    process = session.spawn(STUBBORN, "--grace-period=2")
+    process.terminate()
+    assert (process.wait(30), b"did not stop within the grace period of 2 s" in process.stderr.read()) == (143, True)
+    session.assert_it_stops_writing()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_second_ctrl_c_skips_the_wait_and_a_second_sigterm_does_not(space, kind):
+    session = Session(space, kind)
+    process = session.spawn(STUBBORN, "--grace-period=200")
+    process.terminate()
+    time.sleep(0.5)
+    process.terminate()
+    time.sleep(1)
+    assert process.poll() is None
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 143
+    session.assert_it_stops_writing()
+
+
+@pytest.mark.parametrize("kind", ["shell", "ephemeral"])
+@pytest.mark.parametrize("way", ["cut", "unreachable", "killed", "killed while it waits"])
+def test_without_its_client_the_container_signals_the_command_once(space, relay, kind, way):
+    session = Session(space, kind)
+    # It fills the pipe first, so its trap can print only if something reads in the client's place.
+    process = session.spawn(
+        TRAPPING.replace("'echo TERM", "'seq 99999; echo TERM") if way == "cut" else TRAPPING, through=relay
+    )
+    if way == "killed while it waits":
+        process.terminate()
+        wait_until(lambda: session.log)
+    {"cut": relay.cut, "unreachable": relay.close}.get(way, process.kill)()
+    assert process.wait(60) == (69 if way in ("cut", "unreachable") else -9)
+    if way == "cut":
+        assert (session.log, len(space.pods())) == (CLEAN, kind != "shell")
+    wait_until(lambda: session.log == CLEAN, 15)
+
+
+def test_with_no_right_to_attach_a_cut_still_stops_the_command_in_order(make_space, relay):
+    space = make_space(rules=[rule("pods", "*"), rule("pods/exec", "*")])
+    session = Session(space, "shell")
+    process = session.spawn(TRAPPING, "--timeout=100s", "--grace-period=50", through=relay)
+    [spec] = [pod["spec"] for pod in space.pods()]
+    assert (spec["activeDeadlineSeconds"], spec["terminationGracePeriodSeconds"]) == (160, 50)
+    relay.cut()
+    assert (process.wait(30), session.log, space.pods()) == (69, CLEAN, [])
+
+
+def test_when_no_second_exec_is_allowed_the_kubelet_sends_the_signal(space, proxy):
+    session = Session(space, "shell")
+    process = session.spawn(TRAPPING, "--grace-period=200", through=proxy)
+    proxy.answer(r"/exec\?", 401)
+    process.terminate()
+    assert (process.wait(30), session.log, space.pods()) == (143, CLEAN, [])
+
+
+@pytest.mark.parametrize(("kind", "image"), [("shell", "bash"), ("keep", "dash"), ("exec", "numeric")])
+def test_a_prompt_gets_sighup(space, kind, image):
+    session = Session(space, kind, image)
+    terminal = space.terminal(*session.words(None, "--grace-period=200"))
+    terminal.expect(r"\$ ")
+    terminal.send(f"trap 'echo HUP >>{session.path}; exit' HUP; sh -c 'echo $((6 * 7)); exec sleep 300'\r")
+    terminal.expect("42")
+    terminal.process.terminate()
+    assert (terminal.wait(), session.log) == (143, "HUP\n")
+
+
+def test_a_command_on_a_terminal_gets_sigterm(space):
+    session = Session(space, "shell")
+    terminal = space.terminal(*session.words(TRAPPING, "--grace-period=200"))
+    terminal.expect("up")
+    terminal.process.terminate()
+    assert (terminal.wait(), session.log, "bye" in terminal.output) == (143, CLEAN, True)
+
+
+def test_a_job_that_ignores_sighup_survives_the_prompt(space):
+    terminal = start(space).terminal("exec", "web")
+    terminal.expect(r"\$ ")
+    terminal.send("(trap '' HUP; exec sleep 300) & sleep 0.5; echo $((6 * 7))\r")
+    terminal.expect("42")
+    terminal.hang_up()
+    assert terminal.wait() == 129
+    time.sleep(1)
+    assert sorted(processes(space, zombies=False)) == ["sleep 300", "sleep 9999"]
+
+
+@pytest.mark.parametrize(("kind", "stdin"), [("keep", "true"), ("keep", "false"), ("exec", "true"), ("exec", "false")])
+@pytest.mark.parametrize("way", ["cut", "killed"])
+def test_a_command_that_runs_on_is_not_blocked_by_its_output(space, relay, kind, stdin, way):
+    session = Session(space, kind)
+    script = "echo up; sleep 3; seq 200000; seq 200000 >&2; echo done >>$LOG"
+    process = session.spawn(script, f"--stdin={stdin}", through=relay)
+    time.sleep(1.5)
+    relay.cut() if way == "cut" else process.kill()
+    assert process.wait(30) == (69 if way == "cut" else -9)
+    wait_until(lambda: session.log == "done\n", 20)
+    if kind == "exec":
+        assert_untouched(space)
+
+
+def test_on_a_terminal_a_command_runs_on_until_its_output_blocks_and_is_then_stopped(space, relay):
+    session = Session(space, "exec")
+    script = "trap 'echo TERM >>$LOG; exit' TERM; echo up; sleep 4; echo quiet >>$LOG; seq 999999 & wait"
+    terminal = space.through(relay).terminal(*session.words(script, "-it"))
+    terminal.expect("up")
+    relay.cut()
+    assert terminal.wait() == 69
+    wait_until(lambda: session.log == "quiet\nTERM\n", 30)
+    assert_untouched(space, zombies=False)
+
+
+@pytest.mark.parametrize("kind", ["exec", "keep"])
+def test_a_signal_while_the_exec_connects_stops_the_command(space, proxy, kind):
+    session = Session(space, kind)
+    process = space.through(proxy).spawn(*session.words("sleep 2; echo ran >>$LOG"))
+
+    def interrupt(request):
+        if "+wrapper" in request.line.replace("%20", "+")[:200]:
+            process.terminate()
+            time.sleep(0.5)
+
+    proxy.hooks.append(interrupt)
+    assert (process.wait(30), process.stderr.read()) == (143, b"")
+    time.sleep(2.5)
+    assert session.log == ""
+
+
+def test_deleting_a_kept_pod_lets_what_runs_in_it_clean_up(space):
+    session = Session(space, "keep")
+    process = session.spawn(TRAPPING, "--grace-period=200")
+    [pod] = space.pods()
+    space.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
+    assert (process.wait(30), session.log) == (69, CLEAN)
+    wait_until(lambda: space.pods() == [], 30)
