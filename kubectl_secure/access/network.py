@@ -70,8 +70,6 @@ def _dns_reach(network: Network, source: Endpoint) -> tuple[bool | None, str]:
         why = f"NetworkPolicy {path.egress.allowing[0]} allows egress to DNS"
     if path.verdict == "unknown":
         return None, f"{why}, but {path.ingress.doubt}"
-    if others := network.inventory.unevaluated((source.namespace, path.target.namespace)):
-        return None, f"{why}, but {others[0]}"
     return True, why
 
 

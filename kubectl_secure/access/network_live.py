@@ -1,13 +1,15 @@
 """Read from the cluster what NetworkPolicies act on, each thing once and only when it is needed."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ApiError
 from kubectl_secure.cluster.workloads import pods_of
 from kubectl_secure.policy.network.endpoints import Endpoint, endpoints_of, has_ended
-from kubectl_secure.policy.network.inventory import OTHER_POLICIES
+from kubectl_secure.policy.network.foreign import ForeignRule
+from kubectl_secure.policy.network.foreign_kinds import FOREIGN_KINDS, ForeignKind, foreign_kind
 from kubectl_secure.policy.network.policies import Policy, parse_policy
 from kubectl_secure.policy.network.selectors import Labels
 from kubectl_secure.policy.network.services import Service, parse_service
@@ -16,11 +18,30 @@ from kubectl_secure.policy.workload import KINDS
 POLICY_API = "networking.k8s.io/v1"
 
 
+@dataclass(frozen=True)
+class _Resource:
+    """A kind of foreign policy that the server has."""
+
+    kind: ForeignKind
+    api: str
+    plural: str
+    namespaced: bool
+
+
+@dataclass
+class _Discovery:
+    resources: list[_Resource] = field(default_factory=list)
+    # Kinds that the server may have, in an API group that did not answer.
+    unanswered: list[ForeignKind] = field(default_factory=list)
+    cilium: bool = False
+
+
 class Live:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._lists: dict[str, list[Object] | None] = {}
         self._labels: dict[str, Labels | None] = {}
+        self._foreign: dict[str, list[ForeignRule]] = {}
 
     def _list(self, plural: str, namespace: str | None, api: str = "v1") -> list[Object] | None:
         if (path := api_path(plural, namespace, api=api)) not in self._lists:
@@ -79,40 +100,59 @@ class Live:
         path = api_path("endpointslices", service.namespace, api="discovery.k8s.io/v1")
         return self._client.visible_items(path, {"labelSelector": f"kubernetes.io/service-name={service.name}"})
 
-    def unevaluated(self, namespaces: Iterable[str]) -> list[str]:
-        groups = (self._client.find("/apis") or {}).get("groups") or []
-        served = [group for group in groups if group["name"] in OTHER_POLICIES]
-        places = sorted(set(filter(None, namespaces)))
+    def why_no_labels(self, namespace: str) -> str:
+        return f"you may not read the labels of namespace {namespace}"
 
-        def look(group: Object) -> Background[list[str]]:
-            return Background(lambda: self._others(group, places))
+    def runs_cilium(self) -> bool:
+        return self._discovery.cilium
 
-        return [note for looking in list(map(look, served)) for note in looking.result()]
+    def foreign_rules(self, namespace: str) -> list[ForeignRule]:
+        if namespace not in self._foreign:
+            resources = [each for each in self._discovery.resources if each.namespaced == bool(namespace)]
+            listings = [Background(partial(self._list_foreign, each, namespace)) for each in resources]
+            rules = [rule for listing in listings for rule in listing.result()]
+            for kind in () if namespace else self._discovery.unanswered:
+                rules += kind.widest_rules(f"{kind} may be installed, and the server did not describe its API")
+            self._foreign[namespace] = rules
+        return self._foreign[namespace]
 
-    def _others(self, group: Object, namespaces: list[str]) -> list[str]:
-        notes = {}
-        # Cilium's preferred version has its policies, but the admin kinds are spread over several.
-        for api in (version["groupVersion"] for version in group["versions"]):
-            try:
-                resources = self._client.get(f"/apis/{api}").get("resources") or []
-            except ApiError:
-                return [f"{group['name']} is installed, and its policies are not evaluated"]
-            for resource in resources:
-                if resource["kind"] in OTHER_POLICIES[group["name"]] and "/" not in resource["name"]:
-                    places: list[str | None] = [*namespaces] if resource["namespaced"] else [None]
-                    found = {self._has_any(api_path(resource["name"], place, api=api)) for place in places}
-                    kind = f"{resource['kind']} ({group['name']})"
-                    if True in found:
-                        notes[kind] = f"the cluster has a {kind}, which is not evaluated"
-                    elif None in found:
-                        notes[kind] = f"the cluster may have a {kind}, which you cannot list and is not evaluated"
-        return list(notes.values())
-
-    def _has_any(self, path: str) -> bool | None:
+    def _list_foreign(self, resource: _Resource, namespace: str) -> list[ForeignRule]:
+        kind = resource.kind
         try:
-            return bool(self._client.get(path, {"limit": "1"}).get("items"))
+            items = list(self._client.items(api_path(resource.plural, namespace or None, api=resource.api)))
+        except ApiError as error:
+            what = f"{resource.plural}.{kind.group}" + (f" in {namespace}" if namespace else "")
+            reason = f"you may not list {what}" if error.code == 403 else f"listing {what} gave HTTP {error.code}"
+            return kind.widest_rules(f"{reason}, so any {kind.name} may apply")
+        return [rule for item in items for rule in kind.rules_of(item, namespace)]
+
+    @cached_property
+    def _discovery(self) -> _Discovery:
+        try:
+            groups = self._client.get("/apis").get("groups") or []
         except ApiError:
-            return None
+            return _Discovery(unanswered=list(FOREIGN_KINDS))
+        known = {kind.group for kind in FOREIGN_KINDS}
+        # One group's kinds can be spread over several versions.
+        apis = [version["groupVersion"] for group in groups if group["name"] in known for version in group["versions"]]
+        answers = {api: Background(partial(self._client.get, f"/apis/{api}")) for api in apis}
+        found: dict[ForeignKind, _Resource] = {}
+        failed_groups = set()
+        cilium = False
+        for api, answer in answers.items():
+            group = api.partition("/")[0]
+            try:
+                described = answer.result().get("resources") or []
+            except ApiError:
+                failed_groups.add(group)
+                continue
+            for entry in described:
+                cilium |= entry["kind"] == "CiliumEndpoint"
+                kind = foreign_kind(group, entry["kind"])
+                if kind and "/" not in entry["name"]:
+                    found.setdefault(kind, _Resource(kind, api, entry["name"], entry["namespaced"]))
+        unanswered = [kind for kind in FOREIGN_KINDS if kind.group in failed_groups and kind not in found]
+        return _Discovery(list(found.values()), unanswered, cilium)
 
 
 def _running(pods: list[Object]) -> list[Endpoint]:

@@ -11,9 +11,10 @@ from kubectl_secure.cli.reach_output import print_answer, print_survey
 from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
 from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.policy.network.conflicts import refuse_conflicts
 from kubectl_secure.policy.network.endpoints import Endpoint, endpoints_of
 from kubectl_secure.policy.network.evaluation import Network
-from kubectl_secure.policy.network.inventory import Inventory, Manifests, namespace_of
+from kubectl_secure.policy.network.inventory import Inventory, Manifests
 from kubectl_secure.policy.network.question import Answer, Unknown, ask, find_sources, parse_port
 from kubectl_secure.policy.network.survey import survey
 
@@ -51,27 +52,23 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
     port = None if params["port"] is None else parse_port(params["port"])
     answer = Answer()
     from_files = params["filename"] or params["kustomize"]
-    inventory, namespace = _read_files(flags, params, answer) if from_files else _connect(flags, params["to_namespace"])
+    inventory, namespace = _read_files(flags, params) if from_files else _connect(flags, params["to_namespace"])
     network, target = Network(inventory), params["to"]
     source = words[0] if words else "the pod of shell"
-    involved = {namespace, params["to_namespace"] or namespace}
     rows = []
     try:
         sources = find_sources(inventory, source, namespace, answer) if words else _shell(flags, params, namespace)
         if target is not None:
             ask(network, sources, target, params["to_namespace"] or namespace, port, answer)
-            involved |= {end.namespace for path in answer.paths for end in (path.source, path.target)}
         else:
             pods = _candidates(inventory, params["to_namespace"], namespace, answer)
             rows = survey(network, sources, pods, port)
-            involved |= {pod.namespace for pod in pods}
     except Unknown as unknown:
         answer.doubt = str(unknown)
-    unevaluated = inventory.unevaluated(involved)
     if target is None:
-        print_survey(source, rows, answer, unevaluated, params["output"])
+        print_survey(source, rows, answer, params["output"])
         return Unavailable.exit_code if answer.doubt or any(row.verdict == "unknown" for row in rows) else 0
-    print_answer(network, source, target, answer, unevaluated, params["output"])
+    print_answer(network, source, target, answer, params["output"])
     return _EXIT_CODES[answer.verdict]
 
 
@@ -86,22 +83,17 @@ def _connect(flags: GlobalFlags, other: str | None) -> tuple[Inventory, str]:
     return Live(client), client.target.namespace
 
 
-def _read_files(flags: GlobalFlags, params: dict[str, Any], answer: Answer) -> tuple[Inventory, str]:
-    manifests = []
+def _read_files(flags: GlobalFlags, params: dict[str, Any]) -> tuple[Inventory, str]:
+    objects = []
     for source in read_sources(params["filename"], recursive=params["recursive"], kustomize=params["kustomize"]):
         if source.errors:  # The policy that would have decided may be the one that was not read.
             raise InputError("\n".join(source.errors))
-        manifests += [found.manifest for found in source.objects]
-    if not manifests:
+        objects += source.objects
+    if not objects:
         raise InputError("the input has no Kubernetes objects")
-    home = namespace = flags.namespace or "default"
-    named = {namespace_of(manifest, "") for manifest in manifests if manifest["kind"] != "Namespace"}
-    # `kubectl apply -n` refuses input that spans namespaces, so there -n can only be saying where the source is.
-    if namespace != "default" and namespace in named and (named | {params["to_namespace"] or ""}) - {"", namespace}:
-        home = "default"
-        if "" in named:
-            answer.notes.append("the input spans namespaces, so objects that name none were put in default")
-    return Manifests(manifests, home), namespace
+    namespace = flags.namespace or "default"
+    refuse_conflicts(((found.manifest, found) for found in objects), namespace)
+    return Manifests((found.manifest for found in objects), namespace), namespace
 
 
 def _shell(flags: GlobalFlags, params: dict[str, Any], namespace: str) -> list[Endpoint]:

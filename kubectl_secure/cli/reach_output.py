@@ -17,14 +17,13 @@ from kubectl_secure.policy.network.survey import Reachable
 FORMAT_VERSION = 1
 
 
-def print_answer(
-    network: Network, source: str, target: str, answer: Answer, unevaluated: list[str], form: str | None
-) -> None:
+def print_answer(network: Network, source: str, target: str, answer: Answer, form: str | None) -> None:
     alike: dict[object, list[Path]] = defaultdict(list)
     for path in answer.paths:
         alike[path.asked, path.egress, path.ingress].append(path)
     if form:
         paths = [_path_json(network, group) for group in alike.values()]
+        unevaluated = [each for path in answer.paths for each in (*path.egress.unevaluated, *path.ingress.unevaluated)]
         _print_json(
             {"verdict": answer.verdict, "source": source, "target": target, "paths": paths}, answer, unevaluated
         )
@@ -33,15 +32,16 @@ def print_answer(
     if allowed := answer.verdict == "blocked" and sum(path.verdict == "allowed" for path in answer.paths):
         lines.append(f"  only {allowed} of {len(answer.paths)} pod-to-pod paths are open")
     _print_lines([*lines, *(line for group in alike.values() for line in _path_text(network, group))])
-    _print_notes(answer, unevaluated)
+    _print_notes(answer)
 
 
-def print_survey(source: str, rows: list[Reachable], answer: Answer, unevaluated: list[str], form: str | None) -> None:
+def print_survey(source: str, rows: list[Reachable], answer: Answer, form: str | None) -> None:
     if form:
         reachable = [
             {"target": row.target, "verdict": row.verdict, "ports": [*row.ports.words()], "unknown": row.doubt or None}
             for row in rows
         ]
+        unevaluated = [each for row in rows for each in row.unevaluated]
         _print_json({"source": source, "reachable": reachable}, answer, unevaluated)
         return
     width = min(max((len(row.target) for row in rows), default=0), 60)
@@ -50,7 +50,7 @@ def print_survey(source: str, rows: list[Reachable], answer: Answer, unevaluated
         doubt = f" (unknown: {row.doubt})" if row.verdict == "unknown" else ""
         lines.append(f"  {row.target:<{width}}  {row.ports}{doubt}")
     _print_lines([*lines, *([f"  unknown: {answer.doubt}"] if answer.doubt else [])])
-    _print_notes(answer, unevaluated)
+    _print_notes(answer)
 
 
 def _path_text(network: Network, group: list[Path]) -> Iterator[str]:
@@ -60,6 +60,8 @@ def _path_text(network: Network, group: list[Path]) -> Iterator[str]:
     yield f"  {path.source} -> {path.target}{more}: {path.verdict} on {ports}"
     for way, side, pod, _ in path.sides:
         yield f"    {way + ':':<9}{_side_text(side, pod)}"
+        if side.sure and side.doubt:
+            yield f"    {'':<9}unknown on {side.possible - side.sure}: {side.doubt}"
     for index, opening in enumerate(openings(network, path)):
         yield f"    {'' if index else 'to open:':<9}{opening}"
 
@@ -69,6 +71,8 @@ def _side_text(side: Side, pod: Endpoint) -> str:
         return f"unknown: {side.doubt}"
     if not side.isolating:
         return "open: no NetworkPolicy restricts it" if pod.namespace else "open: outside the cluster"
+    if side.sure and not side.allowing:
+        return "open: no NetworkPolicy restricts traffic from a pod's own node"
     if side.sure:
         return f"{side.sure} allowed by {', '.join(map(str, side.allowing))}"
     return f"blocked: isolated by {', '.join(map(str, side.isolating))}, and no rule matches"
@@ -97,7 +101,7 @@ def _path_json(network: Network, group: list[Path]) -> dict[str, Any]:
 
 
 def _print_json(body: dict[str, Any], answer: Answer, unevaluated: list[str]) -> None:
-    tail = {"unknown": answer.doubt or None, "notes": answer.notes, "notEvaluated": unevaluated}
+    tail = {"unknown": answer.doubt or None, "notes": answer.notes, "notEvaluated": list(dict.fromkeys(unevaluated))}
     print_text(json.dumps({"version": FORMAT_VERSION, **body, **tail}) + "\n")
 
 
@@ -105,8 +109,6 @@ def _print_lines(lines: Iterable[str]) -> None:
     print_text("".join(printable(line).replace("\n", "\\n") + "\n" for line in lines))
 
 
-def _print_notes(answer: Answer, unevaluated: list[str]) -> None:
+def _print_notes(answer: Answer) -> None:
     for note in answer.notes:
         console.note(note)
-    for warning in unevaluated:
-        console.warn(warning)

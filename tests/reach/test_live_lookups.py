@@ -38,11 +38,3 @@ def test_a_namespace_that_does_not_exist(space, cluster):
 def test_doctor_sees_that_egress_without_dns_blocks_it(space):
     space.apply(policy("closed", {}, policyTypes=["Egress"]))
     assert json.loads(space.secure("doctor", "-o", "json").stdout)["dns"]["reachable"] is False
-
-
-def test_policies_of_other_engines_are_mentioned(offline):
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"containers": [{"name": "a"}]}}
-    cilium = {"apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "deny"}, "spec": {}}
-    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": [pod, cilium]}).encode()
-    done = offline("reach", "pod/web", "--to", "192.0.2.1", "-f", "-", input=text)
-    assert b"Cilium" in done.stdout + done.stderr

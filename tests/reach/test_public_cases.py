@@ -14,6 +14,12 @@ from kubectl_secure.policy.network.ports import ALL, NONE, Ports
 from tests.shared import SHARED, shared
 
 CASES = sorted(path.parent.name for path in SHARED.glob("data/network-policy/*/expected.json")) or ["absent"]
+# The analyser judges a hostNetwork pod as any other, and puts a pod with no address outside every ipBlock.
+PARTLY_UNKNOWN = {
+    "multiple_topology_resources_2": "has hostNetwork",
+    **{f"semanticDiff-same-topologies-{name}": "has hostNetwork" for name in ("new1", "new1a", "new3", "old1", "old3")},
+    **{f"semanticDiff-different-topologies-policy-{name}-with-ipblock": "may be in the ipBlock" for name in "ab"},
+}
 
 
 def ports(text):
@@ -38,12 +44,14 @@ def parts(peer):
     return kind, *reversed(name.split("/"))
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_every_pair(case):
+def every_pair(case, analysers_assumptions=False):
+    """Each of our paths, with the ports that the analyser finds open on it."""
     folder, expected = load(case)
     sources = list(read_sources([str(folder)], recursive=True))
     assert not [error for source in sources for error in source.errors]
     inventory = Manifests((found.manifest for source in sources for found in source.objects), "default")
+    for pod in inventory.pods(None) if analysers_assumptions else ():
+        pod.host_network, pod.addresses = False, (ipaddress.ip_address("fd00::1"),)
     network, ends = Network(inventory), {}
     for peer in {peer for pair in expected for peer in pair}:
         kind, *rest = parts(peer)
@@ -63,17 +71,34 @@ def test_every_pair(case):
         rows = itertools.product(covering(pair[0], source), covering(pair[1], target))
         return Ports.of(span for row in rows for span in expected.get(row, NONE).spans)
 
-    wrong = [
-        (str(source), str(target), path.verdict, str(path.open))
+    return [
+        (network.path(source, target), wanted(pair, source, target))
         for pair in itertools.permutations(ends, 2)
         for source, target in itertools.product(*map(ends.get, pair))
         if source.namespace or target.namespace
-        if (path := network.path(source, target)).open != wanted(pair, source, target) or path.verdict == "unknown"
     ]
-    assert not wrong[:3]
 
 
-@pytest.mark.parametrize("case", CASES[::4])
+@pytest.mark.parametrize("case", CASES)
+def test_every_pair_under_the_analysers_assumptions(case):
+    for path, wanted in every_pair(case, analysers_assumptions=True):
+        assert (path.open, path.egress.possible & path.ingress.possible) == (wanted, wanted), path
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_pair_agrees_or_is_unknown_for_a_reason(case):
+    unknown = 0
+    for path, wanted in every_pair(case):
+        possible = path.egress.possible & path.ingress.possible
+        assert not path.open - wanted, path
+        assert not wanted - possible, path
+        if path.open != possible:
+            assert PARTLY_UNKNOWN[case] in path.egress.doubt + path.ingress.doubt
+            unknown += 1
+    assert bool(unknown) == (case in PARTLY_UNKNOWN)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case not in PARTLY_UNKNOWN][::3])
 def test_a_sample_through_the_command(case, offline):
     folder, expected = load(case)
     peers = sorted({peer for pair in expected for peer in pair if "External" not in peer})

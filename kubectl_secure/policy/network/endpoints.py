@@ -19,9 +19,12 @@ class Endpoint:
     # By protocol and name.
     ports: dict[tuple[str, str], int] = field(default_factory=dict)
     addresses: tuple[shapes.Address, ...] = ()
+    # Also true of a node's own address.
     host_network: bool = False
     # Each as kind/name, the nearest first.
     owners: tuple[str, ...] = ()
+    # Those of the node that it runs on. Empty when that is not known.
+    node_addresses: tuple[shapes.Address, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
@@ -29,6 +32,10 @@ class Endpoint:
 
 def outside(address: shapes.Address) -> Endpoint:
     return Endpoint(str(address), addresses=(address,))
+
+
+def node(address: shapes.Address) -> Endpoint:
+    return Endpoint(str(address), addresses=(address,), host_network=True, node_addresses=(address,))
 
 
 def has_ended(pod: Object) -> bool:
@@ -46,14 +53,19 @@ def endpoints_of(kind: str, manifest: Object, namespace: str) -> list[Endpoint]:
         metadata, spec = shapes.mapping(pod.get("metadata"), "metadata"), shapes.mapping(pod.get("spec"), "spec")
         labels, ports = shapes.labels(metadata.get("labels"), "labels"), _named_ports(spec)
         owners = _owners(manifest, labels)
-        listed = shapes.sequence(dig(pod, "status", "podIPs"), "podIPs")
-    texts = [dig(entry, "ip") for entry in listed] or [dig(pod, "status", "podIP")]
-    addresses = () if has_ended(pod) else tuple(filter(None, map(shapes.address, texts)))
+        addresses, node_addresses = _addresses(pod, "podIP"), _addresses(pod, "hostIP")
     on_host = spec.get("hostNetwork") is True
     return [
-        Endpoint(f"{kind.lower()}/{name}", namespace, added | labels, ports, addresses, on_host, owners)
+        Endpoint(f"{kind.lower()}/{name}", namespace, added | labels, ports, addresses, on_host, owners, node_addresses)
         for added in _controllers_labels(kind, name, manifest)
     ]
+
+
+def _addresses(pod: Object, key: str) -> tuple[shapes.Address, ...]:
+    """From a status field and its plural, such as podIP and podIPs."""
+    listed = shapes.sequence(dig(pod, "status", f"{key}s"), f"{key}s")
+    texts = [dig(entry, "ip") for entry in listed] or [dig(pod, "status", key)]
+    return () if has_ended(pod) else tuple(filter(None, map(shapes.address, texts)))
 
 
 def _controllers_labels(kind: str, name: str, manifest: Object) -> list[dict[str, str]]:

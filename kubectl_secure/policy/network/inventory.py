@@ -1,26 +1,19 @@
-"""What is known of a cluster. None always means "may not be read", which is not the same as "there is none"."""
+"""What is known of a cluster. None always means "cannot be read", which is not the same as "there is none"."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Protocol
 
-from kubectl_secure.errors import UsageError
+from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.policy.network import shapes
 from kubectl_secure.policy.network.endpoints import Endpoint, endpoints_of, has_ended
+from kubectl_secure.policy.network.foreign import ForeignRule
+from kubectl_secure.policy.network.foreign_kinds import foreign_kind
 from kubectl_secure.policy.network.policies import Policy, is_policy, parse_policy
 from kubectl_secure.policy.network.selectors import Labels
 from kubectl_secure.policy.network.services import Service, parse_service
 from kubectl_secure.policy.pods import Object, dig
 from kubectl_secure.policy.workload import KINDS
-
-# API group: the kinds in it that also filter traffic.
-OTHER_POLICIES = {
-    "cilium.io": ("CiliumNetworkPolicy", "CiliumClusterwideNetworkPolicy"),
-    "crd.projectcalico.org": ("NetworkPolicy", "GlobalNetworkPolicy"),
-    "projectcalico.org": ("NetworkPolicy", "GlobalNetworkPolicy"),
-    "crd.antrea.io": ("NetworkPolicy", "ClusterNetworkPolicy"),
-    "policy.networking.k8s.io": ("AdminNetworkPolicy", "BaselineAdminNetworkPolicy", "ClusterNetworkPolicy"),
-}
 
 
 class Inventory(Protocol):
@@ -41,8 +34,13 @@ class Inventory(Protocol):
     def slices(self, service: Service) -> list[Object] | None:
         """The EndpointSlices that say where a Service with no selector leads."""
 
-    def unevaluated(self, namespaces: Iterable[str]) -> list[str]:
-        """A sentence for each other kind of policy that may have a say."""
+    def foreign_rules(self, namespace: str) -> list[ForeignRule]:
+        """Of the foreign policies in that namespace, or of the cluster-scoped ones for an empty name."""
+
+    def runs_cilium(self) -> bool: ...
+
+    def why_no_labels(self, namespace: str) -> str:
+        """Why namespace_labels gave None."""
 
 
 def namespace_of(manifest: Object, default: str) -> str:
@@ -50,7 +48,7 @@ def namespace_of(manifest: Object, default: str) -> str:
 
 
 class Manifests:
-    """The input, taken for the whole cluster. Of two objects with one name the later wins, as it does when applied."""
+    """The input, taken for the whole cluster. Objects that share a name must be alike: see conflicts.py."""
 
     def __init__(self, manifests: Iterable[Object], default_namespace: str) -> None:
         self._policies: dict[str, dict[str, Policy]] = defaultdict(dict)
@@ -59,24 +57,33 @@ class Manifests:
         self._ended: set[Endpoint] = set()
         self._services: dict[tuple[str, str], Service] = {}
         self._slices: dict[tuple[str, str], list[Object]] = defaultdict(list)
-        self._others: set[str] = set()
+        self._foreign: dict[str, list[ForeignRule]] = defaultdict(list)
+        self._cilium = False
         for manifest in manifests:
             self._add(manifest, namespace_of(manifest, default_namespace))
 
     def _add(self, manifest: Object, namespace: str) -> None:
         kind, group, name = manifest["kind"], manifest["apiVersion"].rpartition("/")[0], shapes.name_of(manifest)
-        if kind in OTHER_POLICIES.get(group, ()):
-            self._others.add(f"{kind} ({group})")
+        self._cilium |= group == "cilium.io" and kind.startswith("Cilium")
+        if foreign := foreign_kind(group, kind):
+            scope = foreign.scope_of(manifest, namespace)
+            self._foreign[scope] += foreign.rules_of(manifest, scope)
         elif is_policy(manifest):
             key = name if dig(manifest, "metadata", "name") else f"#{len(self._policies[namespace])}"
             self._policies[namespace][key] = parse_policy(manifest, namespace)
+        elif kind.strip().lower() == "networkpolicy":
+            raise InputError(f"{namespace}/{name} needs kind: NetworkPolicy and apiVersion: networking.k8s.io/v1")
         elif (kind, group) == ("EndpointSlice", "discovery.k8s.io"):
             owner = dig(manifest, "metadata", "labels", "kubernetes.io/service-name")
             self._slices[namespace, str(owner)].append(manifest)
         elif "." in group:  # A custom resource, such as Knative's Service.
             return
         elif kind in KINDS:
-            found = self._workloads[namespace, f"{kind.lower()}/{name}"] = endpoints_of(kind, manifest, namespace)
+            found = endpoints_of(kind, manifest, namespace)
+            key = f"{kind.lower()}/{name}"
+            # Each object with the same generateName is another workload.
+            earlier = [] if dig(manifest, "metadata", "name") else self._workloads.get((namespace, key), [])
+            self._workloads[namespace, key] = earlier + found
             self._ended.update(found if has_ended(manifest) else ())
         elif kind == "Service":
             self._services[namespace, name] = parse_service(manifest, namespace)
@@ -86,8 +93,8 @@ class Manifests:
     def policies(self, namespace: str) -> list[Policy]:
         return list(self._policies[namespace].values())
 
-    def namespace_labels(self, namespace: str) -> Labels:
-        return self._labels.get(namespace, {})
+    def namespace_labels(self, namespace: str) -> Labels | None:
+        return self._labels.get(namespace)
 
     def pods(self, namespace: str | None) -> list[Endpoint]:
         every = (pod for pods in self._workloads.values() for pod in pods if pod not in self._ended)
@@ -116,5 +123,11 @@ class Manifests:
     def slices(self, service: Service) -> list[Object]:
         return self._slices[service.namespace, service.name]
 
-    def unevaluated(self, namespaces: Iterable[str]) -> list[str]:
-        return [f"the input has a {kind}, which is not evaluated" for kind in sorted(self._others)]
+    def foreign_rules(self, namespace: str) -> list[ForeignRule]:
+        return self._foreign[namespace]
+
+    def runs_cilium(self) -> bool:
+        return self._cilium
+
+    def why_no_labels(self, namespace: str) -> str:
+        return f"the labels of namespace {namespace} decide, and the input has no Namespace of that name"

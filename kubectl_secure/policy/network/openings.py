@@ -38,6 +38,8 @@ def openings(network: Network, path: Path) -> Iterator[str]:
 
 
 def _relabel(network: Network, peer: Peer, policy: Policy, other: Endpoint) -> str:
+    if other.host_network:
+        return ""
     if not other.namespace or (peer.namespaces is None and other.namespace != policy.namespace):
         return ""
     on_namespace = []
@@ -52,7 +54,7 @@ def _relabel(network: Network, peer: Peer, policy: Policy, other: Endpoint) -> s
 
 def _rule(way: str, policy: Policy, other: Endpoint, ports: Ports) -> Object:
     peer: Object
-    if other.namespace:
+    if other.namespace and not (other.host_network and other.addresses):
         labels = {key: value for key, value in other.labels.items() if not key.endswith(_PASSING)}
         peer = {"podSelector": {"matchLabels": labels} if labels else {}}
         if other.namespace != policy.namespace:

@@ -99,11 +99,15 @@ def _peer(value: Any) -> Peer | Block:
         raise InputError("a peer needs either an ipBlock, or a podSelector, a namespaceSelector or both")
     if block is not None:
         shapes.mapping(block, "ipBlock", ("cidr", "except"))
-        return Block(_cidr(block.get("cidr")), tuple(map(_cidr, shapes.sequence(block.get("except"), "except"))))
+        return parse_block(block)
     return Peer(
         parse_selector(pods, "podSelector"),
         None if namespaces is None else parse_selector(namespaces, "namespaceSelector"),
     )
+
+
+def parse_block(block: Object) -> Block:
+    return Block(_cidr(block.get("cidr")), tuple(map(_cidr, shapes.sequence(block.get("except"), "except"))))
 
 
 def _cidr(value: Any) -> IPv4Network | IPv6Network:

@@ -51,6 +51,16 @@ class Ports:
             if protocol == same and first <= high and low <= last
         )
 
+    def __sub__(self, other: "Ports") -> "Ports":
+        gaps = []
+        for protocol in PROTOCOLS:
+            start = 1
+            for _, first, last in (span for span in other.spans if span[0] == protocol):
+                gaps.append((protocol, start, first - 1))
+                start = last + 1
+            gaps.append((protocol, start, LAST))
+        return self & Ports.of(gap for gap in gaps if gap[1] <= gap[2])
+
     def words(self) -> Iterator[str]:
         for protocol, first, last in self.spans:
             yield f"{first}/{protocol}" if first == last else f"{first}-{last}/{protocol}"

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from kubectl_secure.errors import UsageError
 from kubectl_secure.policy.network import shapes
-from kubectl_secure.policy.network.endpoints import Endpoint, outside
+from kubectl_secure.policy.network.endpoints import Endpoint, node, outside
 from kubectl_secure.policy.network.evaluation import Network, Path, Side, Verdict
 from kubectl_secure.policy.network.inventory import Inventory
-from kubectl_secure.policy.network.policies import Block
 from kubectl_secure.policy.network.ports import ALL, PROTOCOLS, Ports
 from kubectl_secure.policy.network.services import Service, ServicePort
 from kubectl_secure.policy.pods import dig
@@ -84,22 +83,6 @@ def ask(
         answer.notes.append("no policy can block a pod's access to itself")
         return
     answer.paths += [network.path(source, target, asked) for source in sources for target, asked in legs]
-    answer.notes += dict.fromkeys(note for path in answer.paths for note in _caveats(path))
-
-
-def _caveats(path: Path) -> list[str]:
-    notes = []
-    for way, side, pod, other in path.sides:
-        if side.isolating and (pod.host_network or other.host_network):
-            # Kubernetes leaves this undefined.
-            notes.append("a hostNetwork pod was judged as any other; most network plugins treat it as its node instead")
-        peers = (peer for policy in side.isolating for rule in policy.rules[way] for peer in rule.peers)
-        if other.namespace and any(isinstance(peer, Block) for peer in peers):
-            if other.addresses:
-                notes.append("ipBlocks were compared with pods' addresses; some network plugins never match those")
-            elif not side.sure:
-                notes.append("a pod with no known address was taken to be outside every ipBlock")
-    return notes
 
 
 def _find(inventory: Inventory, reference: str, namespace: str, answer: Answer) -> list[Endpoint] | Service:
@@ -113,21 +96,41 @@ def _find(inventory: Inventory, reference: str, namespace: str, answer: Answer) 
 
 
 def _at(inventory: Inventory, address: shapes.Address, namespace: str, answer: Answer) -> list[Endpoint] | Service:
-    services, pods = inventory.services(None), inventory.pods(None)
-    for service in (inventory.services(namespace) if services is None else services) or ():
+    all_services, all_pods = inventory.services(None), inventory.pods(None)
+    services = (inventory.services(namespace) if all_services is None else all_services) or []
+    pods = (inventory.pods(namespace) if all_pods is None else all_pods) or []
+    for service in services:
         if address in service.addresses:
             answer.notes.append(f"{address} is {service}")
             return service
-    for pod in (inventory.pods(namespace) if pods is None else pods) or ():
+    for pod in pods:
         if address in pod.addresses and not pod.host_network:
             answer.notes.append(f"{address} is {pod}")
             return [replace(pod, addresses=(address,))]
-    if services is None or pods is None:
-        if address.is_global:
-            answer.notes.append(f"{address} is public, so it was taken to be no pod's or Service's")
-        else:
+    if any(address in pod.node_addresses or address in pod.addresses for pod in pods):
+        answer.notes.append(f"{address} is a node's")
+        return [node(address)]
+    for service in services:
+        if address in service.load_balancers:
+            raise Unknown(
+                f"{address} is the load balancer of {service}, and Kubernetes does not define "
+                "which addresses policies see through one; name the Service instead"
+            )
+    if all_services is None or all_pods is None:
+        in_use = [each for service in services for each in service.addresses]
+        in_use += [each for pod in pods for each in pod.addresses]
+        if _may_be_in_cluster(address, in_use):
             answer.doubt = f"{address} may be a pod's or a Service's, and you may not list those of every namespace"
+        else:
+            answer.notes.append(f"{address} is public, so it was taken to be no pod's or Service's")
     return [outside(address)]
+
+
+def _may_be_in_cluster(address: shapes.Address, in_use: list[shapes.Address]) -> bool:
+    """Pods often have public IPv6 addresses, and some clusters take their IPv4 ranges from public space too."""
+    if not address.is_global or address.version == 6:
+        return True
+    return any(each.version == 4 and each.packed[0] == address.packed[0] for each in in_use)
 
 
 def _asked_of(pod: Endpoint, port: Port | None) -> Ports:

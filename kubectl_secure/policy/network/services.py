@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubectl_secure.policy.network import shapes
 from kubectl_secure.policy.network.endpoints import Endpoint
 from kubectl_secure.policy.network.ports import Ports, protocol_of
-from kubectl_secure.policy.pods import Object
+from kubectl_secure.policy.pods import Object, dig
 
 
 class ServicePort(NamedTuple):
@@ -30,6 +30,7 @@ class Service:
     addresses: tuple[shapes.Address, ...]
     headless: bool
     external_name: str
+    load_balancers: tuple[shapes.Address, ...]
 
     def __str__(self) -> str:
         return f"{self.namespace}/service/{self.name}"
@@ -47,6 +48,7 @@ def parse_service(manifest: Object, namespace: str) -> Service:
             ports.append(ServicePort(name, protocol_of(entry.get("protocol")), port, target))
         texts = [spec.get("clusterIP"), *shapes.sequence(spec.get("clusterIPs"), "clusterIPs")]
         texts += shapes.sequence(spec.get("externalIPs"), "externalIPs")
+        ingress = shapes.sequence(dig(manifest, "status", "loadBalancer", "ingress"), "loadBalancer.ingress")
         return Service(
             namespace,
             shapes.name_of(manifest),
@@ -55,4 +57,5 @@ def parse_service(manifest: Object, namespace: str) -> Service:
             tuple(filter(None, map(shapes.address, texts))),
             spec.get("clusterIP") == "None",
             shapes.text(spec.get("externalName"), "externalName") if spec.get("type") == "ExternalName" else "",
+            tuple(filter(None, (shapes.address(dig(entry, "ip")) for entry in ingress))),
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_secure.policy.network.endpoints import Endpoint
-from kubectl_secure.policy.network.evaluation import Network, Verdict
+from kubectl_secure.policy.network.evaluation import Network, Side, Verdict
 from kubectl_secure.policy.network.policies import EGRESS, Block
 from kubectl_secure.policy.network.ports import ALL, NONE, Ports
 from kubectl_secure.policy.network.question import Port
@@ -19,6 +19,7 @@ class Reachable(NamedTuple):
     # For an unknown verdict, those that may be open.
     ports: Ports
     doubt: str = ""
+    unevaluated: tuple[str, ...] = ()
 
 
 def survey(network: Network, sources: list[Endpoint], pods: list[Endpoint], port: Port | None) -> list[Reachable]:
@@ -31,10 +32,23 @@ def survey(network: Network, sources: list[Endpoint], pods: list[Endpoint], port
             egress = network.side(EGRESS, source, pod, asked)
             if egress.possible and (path := network.path(source, pod, asked)).verdict != "blocked":
                 name = f"{pod.namespace}/{pod.owners[-1]}" if pod.owners else str(pod)
-                doubt = "" if path.open else egress.doubt or path.ingress.doubt
-                rows[Reachable(name, path.verdict, path.open or egress.possible & path.ingress.possible, doubt)] = None
+                rows |= dict.fromkeys(_rows(name, egress, path.ingress))
     beyond = (row for source in sources for row in _beyond(network, source, _asked(Endpoint(ANYWHERE), port)))
     return [*sorted(rows, key=lambda row: row.target), *dict.fromkeys(beyond)]
+
+
+def _rows(target: str, *sides: Side) -> Iterator[Reachable]:
+    """One for the ports that are open, and one for those that may be."""
+    sure = possible = ALL
+    for side in sides:
+        sure &= side.sure
+        possible &= side.possible
+    if sure:
+        yield Reachable(target, "allowed", sure)
+    if possible != sure:
+        doubt = "; ".join(dict.fromkeys(side.doubt for side in sides if side.doubt))
+        unevaluated = tuple(sentence for side in sides for sentence in side.unevaluated)
+        yield Reachable(target, "unknown", possible - sure, doubt, unevaluated)
 
 
 def _asked(pod: Endpoint, port: Port | None) -> Ports:
@@ -47,12 +61,14 @@ def _asked(pod: Endpoint, port: Port | None) -> Ports:
 def _beyond(network: Network, source: Endpoint, asked: Ports) -> Iterator[Reachable]:
     if not source.namespace:
         return
-    side = network.side(EGRESS, source, Endpoint(ANYWHERE), asked)
-    if side.possible:
-        yield Reachable(ANYWHERE, side.verdict, side.sure or side.possible, side.doubt)
+    anywhere = Endpoint(ANYWHERE)
+    side = network.side(EGRESS, source, anywhere, asked)
+    yield from _rows(ANYWHERE, side)
     blocks: dict[Block, Ports] = defaultdict(Ports)
     for rule in (rule for policy in side.isolating for rule in policy.rules[EGRESS]):
         for peer in rule.peers:
             if isinstance(peer, Block):
                 blocks[peer] |= rule.numbered & asked
-    yield from (Reachable(str(block), "allowed", ports) for block, ports in blocks.items() if ports)
+    for block, ports in blocks.items():
+        allowed = Side(ports, ports, side.isolating)
+        yield from _rows(str(block), network.with_foreign_policies(allowed, EGRESS, source, anywhere, ports))
