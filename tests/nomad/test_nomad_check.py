@@ -112,6 +112,13 @@ def test_roles_count_and_the_core_hands_over(server):
     assert done.stdout.endswith('your token:\n\nplugin {\n  policy = "read"\n}\n')
 
 
+def test_an_allowed_job_comes_with_what_was_not_checked(server):
+    done = run(server, server.token(WRITE), job(), BIN / "kubectl-secure-nomad", "check", "-")
+    assert (done.returncode, "not checked: whether the scheduler rejects" in done.stdout) == (0, True)
+    operator = server.token(WRITE + '\noperator { policy = "read" }')
+    assert "scheduler" not in " ".join(check(server, operator, job())["notChecked"])
+
+
 def test_management_and_bad_tokens(server):
     assert check(server, server.root_token, JOBS["csi"])["outcome"] == "allowed"
     assert "expired" in check(server, server.token(WRITE, ExpirationTTL="1ms"), job())["message"]

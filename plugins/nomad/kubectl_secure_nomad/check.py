@@ -1,6 +1,5 @@
 """The verdict on one job, as the document that `-o json` prints."""
 
-import contextlib
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -41,8 +40,7 @@ def check(path: str, flags: Sequence[str], files: Sequence[str]) -> dict[str, An
         if not (missing and unparsed.namespace_is_known):
             raise unparsed
         warnings.append(f"{unparsed.message}, so the job may need more than is listed: {jobs.WITHOUT_SERVER}")
-    if not missing:
-        _check_server(api, identity, namespace)
+    not_checked = [] if missing else _check_server(api, identity, namespace)
     remove, policy = acl.cure(needs, identity.blocks)
     return {
         "outcome": "refused" if missing else "allowed",
@@ -63,17 +61,29 @@ def check(path: str, flags: Sequence[str], files: Sequence[str]) -> dict[str, An
         "remove": [{"policy": block.policy, "kind": block.kind, "name": block.name} for block in remove],
         "policy": policy,
         "warnings": list(dict.fromkeys(warnings)),
+        "notChecked": not_checked,
     }
 
 
-def _check_server(api: Api, identity: Identity, namespace: str) -> None:
-    """Two refusals that no policy cures."""
+def _check_server(api: Api, identity: Identity, namespace: str) -> list[str]:
+    """Raises for the refusals that no policy cures. Returns those that were not looked for."""
+    not_checked = []
     try:
         api.get(f"namespace/{quote(namespace, safe='')}")
     except Rejection as error:
         if error.status == 404:
             raise InputError(f"the namespace {namespace!r} does not exist", "see `nomad namespace list`") from None
+        not_checked.append("whether the namespace exists")
     if identity.kind != "management":
-        with contextlib.suppress(Rejection):  # Few tokens may read this.
-            if api.get("operator/scheduler/configuration").get("SchedulerConfig", {}).get("RejectJobRegistration"):
+        try:
+            scheduler = api.get("operator/scheduler/configuration").get("SchedulerConfig", {})
+        except Rejection:
+            not_checked.append("whether the scheduler rejects all registrations, which takes operator read")
+        else:
+            if scheduler.get("RejectJobRegistration"):
                 raise Refused("the scheduler is set to reject job registration, except by management tokens")
+    return [
+        *not_checked,
+        "whether the job is valid, which `nomad job plan` shows",
+        "Sentinel, quotas, Consul and Vault",
+    ]

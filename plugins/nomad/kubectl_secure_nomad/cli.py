@@ -49,6 +49,7 @@ def check_command(job: str, flags: tuple[str, ...], files: tuple[str, ...], outp
 def _text(verdict: dict[str, Any]) -> str:
     subject = f"job {verdict['job']!r} in namespace {verdict['namespace']!r}"
     lines = [f"{verdict['outcome']}: {subject}{_BECAUSE.get(verdict['identity'], '')}"]
+    lines += [f"  not checked: {question}" for question in verdict["notChecked"]]
     for need in verdict["missing"]:
         lines.append(f"  missing {need['capability']} on {heading(need['kind'], need['name'])}: {need['reason']}")
         lines.append(f"    {need['cause']}")
