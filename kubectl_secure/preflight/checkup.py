@@ -10,7 +10,7 @@ from kubectl_secure.access.permissions import review_access
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.errors import Failure, Refused
+from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft
 from kubectl_secure.policy.pods import dig
@@ -62,7 +62,10 @@ class Checkup:
     def exit_code(self) -> int:
         if self.stops_shell:
             return Refused.exit_code
-        return self.shell.exit_code if isinstance(self.shell, Failure) else 0
+        if isinstance(self.shell, Failure):
+            return self.shell.exit_code
+        unknown = any(a.allowed is None and a.need.required and "shell" in a.need.commands for a in self.answers)
+        return Unavailable.exit_code if unknown else 0
 
 
 def examine(client: Client, draft: Draft) -> Checkup:

@@ -65,6 +65,11 @@ def test_a_wrong_clock(space, proxy):
     assert {each["allowed"] for each in found["permissions"]} == {None}
 
 
+def test_permissions_that_cannot_be_found_out_are_no_verdict(space, proxy):
+    proxy.answer("selfsubjectaccessreviews", 403)
+    assert doctor(space.through(proxy), 69)["shell"]["works"] is None
+
+
 def test_an_old_server(old_space):
     found = doctor(old_space, 0)
     assert (found["user"], "PodSecurityPolicy" in found["engines"]) == (None, True)
