@@ -1,8 +1,7 @@
 """`kubectl secure check`"""
 
 import os
-import stat
-import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,15 +10,18 @@ from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
 from kubectl_secure.cli.results import exit_code, print_results, progress
+from kubectl_secure.cli.results.omitted import omitted_from
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.console import console
-from kubectl_secure.errors import Refused, Unavailable, UsageError
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
+from kubectl_secure.manifests.sources import STDIN, Source, piped_source, read_sources, read_stdin
+from kubectl_secure.policy.embedded import verdicts
 from kubectl_secure.policy.network.policies import is_policy
 from kubectl_secure.policy.network.traps import find_traps
 from kubectl_secure.policy.pod_security.levels import Level, parse_level
 from kubectl_secure.policy.workload import Result, Workload
+from kubectl_secure.session.stdio import stdin_is_null
 
 if TYPE_CHECKING:
     from kubectl_secure.cluster.client import Client
@@ -35,7 +37,7 @@ LIVE_RATE = 20
 @click.option(
     "--level",
     type=Parsed("LEVEL[:v1.NN]", parse_level),
-    help="Judge by this Pod Security level too. With --offline, restricted by default.",
+    help="Judge by this Pod Security level too, by default at the server's version. With --offline, restricted.",
 )
 @click.option(
     "--rate", type=click.FloatRange(0), metavar="N", help="Dry-runs a second: 20 live, and no limit for files."
@@ -46,7 +48,7 @@ LIVE_RATE = 20
 def command(click_context: click.Context, /, names: tuple[str, ...], **params: Any) -> int:
     """Find out whether workloads, and the pods that they would make, are admitted. Nothing is created.
 
-    With no file and no name, it checks the live workloads of the namespace.
+    With no file and no name, it reads a piped stdin. With no pipe, it checks the live workloads of the namespace.
 
     \b
     Examples:
@@ -63,23 +65,30 @@ def command(click_context: click.Context, /, names: tuple[str, ...], **params: A
         or (names and params["all_namespaces"])
     ):
         raise UsageError("give one of: files with -f or -k, TYPE/NAME, ns/NAME, or -A")
-    if not (live or params["filename"] or params["kustomize"]) and _manifests_on_stdin(flags):
-        params["filename"] = ("-",)
     if params["filename"] or params["kustomize"]:
-        return _check_files(flags, params)
+        skipped: list[str] = []
+        sources = read_sources(
+            params["filename"], recursive=params["recursive"], kustomize=params["kustomize"], skipped=skipped
+        )
+        return _check_files(flags, params, sources, skipped)
+    if not (live or os.isatty(0) or stdin_is_null()):
+        return _check_files(flags, params, [_unnamed_stdin(flags)], [])
     if params["offline"]:
         raise UsageError("--offline needs files: give -f or -k")
     return _check_live(flags, names, params)
 
 
-def _manifests_on_stdin(flags: GlobalFlags) -> bool:
-    """An empty pipe is a command that failed, and must not pass, unless -n asks for the live namespace."""
-    mode = os.fstat(0).st_mode
-    piped = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
-    if piped and flags.namespace and not sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        console.warn(f"stdin is empty, so the live workloads of {flags.namespace} are checked; -f - would be an error")
-        return False
-    return piped
+def _unnamed_stdin(flags: GlobalFlags) -> Source:
+    """An empty or silent pipe may be a command that failed, so it never stands for the live namespace."""
+    hint = f"to check the live workloads, run: kubectl secure check ns/{flags.namespace or 'NAME'}"
+    try:
+        data = read_stdin(named=False)
+    except InputError as error:
+        error.hints.append(hint)
+        raise
+    if not data:
+        console.note(hint, "hint:")
+    return piped_source(Source(STDIN), data)
 
 
 def _connect(flags: GlobalFlags) -> "Client":
@@ -89,12 +98,12 @@ def _connect(flags: GlobalFlags) -> "Client":
     return Client(resolve(flags), read_only=True)
 
 
-def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
+def _check_files(flags: GlobalFlags, params: dict[str, Any], sources: Iterable[Source], skipped: list[str]) -> int:
     level: Level | None = params["level"]
-    workloads, others, errors, policies = [], [], [], []
-    for source in read_sources(params["filename"], recursive=bool(params["recursive"]), kustomize=params["kustomize"]):
+    workloads, objects, errors, policies = [], [], [], []
+    for source in sources:
         workloads += source.workloads
-        others += [found.manifest for found in source.objects]
+        objects += source.objects
         errors += source.errors
         policies += [Workload(found.manifest, found) for found in source.objects if is_policy(found.manifest)]
     results: list[Result] = []
@@ -107,13 +116,17 @@ def _check_files(flags: GlobalFlags, params: dict[str, Any]) -> int:
         from kubectl_secure.preflight.migration import add_level, enforced_by_input
         from kubectl_secure.preflight.online import Judge, in_parallel
 
-        examined = in_parallel(Judge(_connect(flags), others, params["rate"] or 0).examine, workloads)
-        coming = enforced_by_input(others)
-        for result, admitted in progress(examined, len(workloads), "checking"):
+        manifests = [found.manifest for found in objects]
+        server = Judge(_connect(flags), manifests, params["rate"] or 0)
+        level = level and server.version.resolve(level)
+        coming = {name: server.version.enforced(each) for name, each in enforced_by_input(manifests).items()}
+        for result, admitted in progress(in_parallel(server.examine, workloads), len(workloads), "checking"):
             for each in filter(None, (level, coming.get(result.namespace))):
                 add_level(result, each, admitted)
             results.append(result)
-    print_results(results, errors, params["output"], policies=find_traps(policies, flags.namespace or ""))
+    results = verdicts(results)
+    traps = find_traps(policies, flags.namespace or "")
+    print_results(results, errors, params["output"], policies=traps, omitted=omitted_from(results, objects, skipped))
     return exit_code(results, errors)
 
 
@@ -133,6 +146,7 @@ def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, An
     if namespace and not found.workloads:
         require_namespace(client, namespace)
     judge = Judge(client, rate=LIVE_RATE if params["rate"] is None else params["rate"])
+    level = level and judge.version.resolve(level)
 
     def examine(workload: Workload) -> tuple[Result, str]:
         # For a level, a running pod is better evidence than a dry-run, and loads no webhook.

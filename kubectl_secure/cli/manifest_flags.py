@@ -12,7 +12,9 @@ _FLAGS: tuple[Callable[[Any], Any], ...] = (
         "-f", "--filename", multiple=True, metavar="PATH", help="A file or folder of manifests, or - for stdin."
     ),
     switch("-R", "--recursive", help="Also read the folders within those of -f."),
-    click.option("-k", "--kustomize", metavar="DIR", help="Build this kustomization, and read the result."),
+    click.option(
+        "-k", "--kustomize", multiple=True, metavar="DIR", help="Build this kustomization, and read the result."
+    ),
 )
 
 

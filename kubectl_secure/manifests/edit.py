@@ -5,8 +5,8 @@ import copy
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import yaml
@@ -16,7 +16,7 @@ from kubectl_secure.manifests.edit_document import Rewriter, same, shared_anchor
 from kubectl_secure.manifests.loader import load_documents
 from kubectl_secure.manifests.objects import Found
 from kubectl_secure.policy.finding import Edit
-from kubectl_secure.policy.pods import dig
+from kubectl_secure.policy.pods import Object, dig
 from kubectl_secure.policy.workload import Workload, apply_edits
 from kubectl_secure.text import tree
 from kubectl_secure.text.splice import Splice, Splicer, spliced
@@ -27,7 +27,7 @@ _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 
 @dataclass
 class Change:
-    """`edit_text` moves each edit that it cannot make from `edits` to `left`, under the reason."""
+    """If `edit_text` cannot make one of the edits, it moves them all from `edits` to `left`, under the reason."""
 
     workload: Workload
     edits: list[Edit]
@@ -37,10 +37,20 @@ class Change:
     def origin(self) -> Found:
         return cast(Found, self.workload.origin)
 
-    def leave(self, reason: str = _MISREAD, edits: Sequence[Edit] | None = None) -> None:
-        if given_up := list(self.edits if edits is None else edits):
-            self.left.setdefault(reason, []).extend(given_up)
-            self.edits = [edit for edit in self.edits if edit not in given_up]
+    def leave(self, reason: str = _MISREAD) -> None:
+        if self.edits:
+            self.left[reason] = self.edits
+            self.edits = []
+
+
+def edited_objects(changes: Iterable[Change]) -> dict[Found, Object]:
+    """Each object that has edits, with them made. A custom resource may hold several workloads."""
+    edited: dict[Found, Object] = {}
+    for change in changes:
+        if change.edits:
+            manifest = edited.get(change.origin, change.workload.manifest)
+            edited[change.origin] = replace(change.workload, manifest=manifest).edited(change.edits).manifest
+    return edited
 
 
 def edit_text(text: str, changes: Iterable[Change]) -> list[Splice]:
@@ -87,19 +97,23 @@ def _edit_document(text: str, root: tree.Node, part: slice, changes: list[Change
     for change in changes:
         for edit in change.edits:
             if anchor := shared_anchor(root, change.origin.prefix, (*change.workload.template_path, *edit.path)):
-                change.leave(f"the anchor &{anchor} is shared with something outside this workload", [edit])
+                change.leave(f"the anchor &{anchor} is shared with something outside this workload")
     # The second attempt is without the items of a List that spoiled the first.
     for _ in range(2):
         changes = [change for change in changes if change.edits]
         if not changes or (expected := _load(text[part])) is None:
             break
         splicer = Splicer(text, root)
+        by_object = defaultdict(list)
         for change in changes:
-            node, data = root, dig(expected, *change.origin.prefix)
-            for key in change.origin.prefix:
+            by_object[change.origin.prefix].append(change)
+        for prefix, own in by_object.items():
+            node, data = root, dig(expected, *prefix)
+            for key in prefix:
                 node = node.route(key)[-1]
             old = copy.deepcopy(data)
-            apply_edits(dig(data, *change.workload.template_path), change.edits)
+            for change in own:
+                apply_edits(dig(data, *change.workload.template_path), change.edits)
             Rewriter(splicer).rewrite(node, old, data)
         actual = _load(spliced(text, splicer.splices, part))
         if same(actual, expected):

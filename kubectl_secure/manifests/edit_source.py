@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubectl_secure.console import console
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.manifests.edit import Change, edit_text
+from kubectl_secure.manifests.edit import Change, edit_text, edited_objects
 from kubectl_secure.manifests.edit_document import same
 from kubectl_secure.manifests.sources import Source, fill
 from kubectl_secure.text.diff import unified_diff
@@ -26,7 +26,9 @@ class Revision:
         # `patch -p0` takes the dot as this folder, and `git apply` strips it as it would `a/`.
         name = f"./{real.relative_to(Path.cwd())}" if real.is_relative_to(Path.cwd()) else str(real)
         if self.splices and self.old.encoding != "utf-8":
-            console.warn(f"{self.old.name} is {self.old.encoding.upper()}, which patch cannot change; use --write")
+            raise Unavailable(
+                f"{self.old.name} is {self.old.encoding.upper()}, which no diff can change", "use --write"
+            )
         mark = len(self.old.bom)
         splices = [Splice(start + mark, end + mark, text) for start, end, text in self.splices]
         return unified_diff(name, self.old.bom + self.old.text, splices)
@@ -52,7 +54,7 @@ def revise(source: Source, changes: list[Change]) -> Revision:
     """`changes` has one entry for each of the source's workloads."""
     if splices := edit_text(source.text, changes):
         new = source_of(source.name, source.encode(spliced(source.text, splices)))
-        edited = {change.origin: change.workload.edited(change.edits).manifest for change in changes if change.edits}
+        edited = edited_objects(changes)
         expected = [edited.get(found, found.manifest) for found in source.objects]
         if not new.errors and same([found.manifest for found in new.objects], expected):
             return Revision(source, new, changes, splices)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubectl_secure.manifests.loader_tree import Document, Fault
+from kubectl_secure.policy.embedded import find_embedded
 from kubectl_secure.policy.finding import Path
 from kubectl_secure.policy.pods import Object
-from kubectl_secure.policy.workload import KINDS
+from kubectl_secure.policy.workload import KINDS, Workload
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -35,6 +36,13 @@ class Found:
 def is_workload(manifest: Object) -> bool:
     kind = manifest["kind"]
     return kind in KINDS and _group(manifest["apiVersion"]) in (_group(KINDS[kind][0]), "extensions")
+
+
+def workloads_of(found: Found) -> list[Workload]:
+    """One for a built-in workload, and one for each pod template in any other object."""
+    if is_workload(found.manifest):
+        return [Workload(found.manifest, found)]
+    return [Workload(found.manifest, found, embedded) for embedded in find_embedded(found.manifest)]
 
 
 def find_objects(document: Document, file: str) -> Iterator[Found | Fault]:

@@ -3,15 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubectl_secure.cluster.kubectl import run_locally
-from kubectl_secure.errors import UsageError
+from kubectl_secure.errors import InputError, UsageError
+from kubectl_secure.manifests import pipes
 from kubectl_secure.manifests.loader import parse
 from kubectl_secure.manifests.loader_tree import Fault
-from kubectl_secure.manifests.objects import Found, find_objects, is_workload
+from kubectl_secure.manifests.objects import Found, find_objects, workloads_of
 from kubectl_secure.policy.workload import Workload
 
 MAX_BYTES = 64 * 2**20
@@ -38,22 +40,33 @@ class Source:
 
 
 def read_sources(
-    filenames: Iterable[str], *, recursive: bool | None = False, kustomize: str | None = None
+    filenames: Iterable[str],
+    *,
+    recursive: bool | None = False,
+    kustomize: str | Sequence[str] | None = None,
+    skipped: list[str] | None = None,
 ) -> Iterator[Source]:
-    """In the order given, and by name within a folder. A file that is reached twice is read once."""
+    """In the order given, and by name within a folder. A file that is reached twice is read once.
+
+    The hidden and linked folders that a recursive walk does not enter are added to `skipped`.
+    """
     seen: set[str] = set()
     for filename in filenames:
-        for entry in _folder(filename, bool(recursive)) if filename != "-" and os.path.isdir(filename) else [filename]:
+        entries: Iterable[str | Source] = [filename]
+        if filename != "-" and os.path.isdir(filename):
+            entries = _folder(filename, bool(recursive), [] if skipped is None else skipped)
+        for entry in entries:
             if isinstance(entry, Source):
                 yield entry
             elif (identity := entry if entry == "-" else os.path.realpath(entry)) not in seen:
                 seen.add(identity)
                 yield _read(entry)
-    if kustomize is not None:
-        yield _build(kustomize)
+    folders = [kustomize] if isinstance(kustomize, str) else kustomize or ()
+    for folder in dict.fromkeys(folders):
+        yield _build(folder)
 
 
-def _folder(folder: str, recursive: bool) -> Iterator[str | Source]:
+def _folder(folder: str, recursive: bool, skipped: list[str]) -> Iterator[str | Source]:
     pending = [folder]
     while pending:
         try:
@@ -67,26 +80,56 @@ def _folder(folder: str, recursive: bool) -> Iterator[str | Source]:
             if entry.name.endswith(_SUFFIXES) and (os.path.isfile(entry) or not os.path.exists(entry)):
                 yield entry.path.removeprefix("./")
         if recursive:
-            folders = (entry for entry in reversed(entries) if entry.is_dir(follow_symlinks=False))
-            pending += [entry.path for entry in folders if not entry.name.startswith(".")]
+            folders = [entry for entry in entries if os.path.isdir(entry) and entry.name != ".git"]
+            left = [entry for entry in folders if entry.is_symlink() or entry.name.startswith(".")]
+            skipped += [entry.path.removeprefix("./") for entry in left]
+            pending += [entry.path for entry in reversed(folders) if entry not in left]
+
+
+def read_stdin(*, named: bool) -> bytes:
+    """`named` says that `-f -` asked for it, so that it is worth a long wait."""
+    try:
+        return pipes.read_to_end(0, STDIN, pipes.NAMED_SECONDS if named else pipes.UNNAMED_SECONDS, MAX_BYTES)
+    except InputError as error:
+        if not named:
+            error.hints.append("to wait longer for a slow command, give -f -")
+        raise
+
+
+def piped_source(source: Source, data: bytes) -> Source:
+    """A pipe with no object in it is a command that failed, and other input must not hide that."""
+    fill(source, data)
+    if not source.objects and not source.errors:
+        problem = "has no Kubernetes object" if data else "is empty"
+        source.errors.append(f"{source.name} {problem}; did the command that writes to it fail?")
+    return source
 
 
 def _read(filename: str) -> Source:
     source = Source(STDIN) if filename == "-" else Source(filename, Path(filename))
     try:
-        with open(filename if source.path else 0, "rb", closefd=source.path is not None) as file:
-            data = file.read(MAX_BYTES + 1)
+        if not source.path:
+            return piped_source(source, read_stdin(named=True))
+        # Without O_NONBLOCK, opening a FIFO waits for a writer with no limit.
+        with open(os.open(filename, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return fill(source, file.read(MAX_BYTES + 1))
+            return piped_source(source, pipes.read_to_end(file.fileno(), filename, pipes.NAMED_SECONDS, MAX_BYTES))
+    except InputError as error:
+        source.errors.append(error.message)
     except OSError as error:
         is_url = filename.startswith(("http://", "https://"))
         reason = "URLs are not fetched; pipe it to -f -" if is_url else error.strerror
         source.errors.append(f"{source.name}: cannot read it: {reason}")
-        return source
-    return fill(source, data)
+    return source
 
 
 def _build(folder: str) -> Source:
     # Lines are those of kustomize's output, so the name must not pass for a file's.
     source = Source(f"<kustomize {folder}>")
+    if not folder:
+        source.errors.append("-k was given an empty name")
+        return source
     try:
         text = run_locally(["kustomize", f"./{folder}" if folder.startswith("-") else folder])
     except UsageError as error:
@@ -122,7 +165,7 @@ def fill(source: Source, data: bytes) -> Source:
     if unparsed and (template := _GO_TEMPLATE.search(source.text)):
         faults = _blame_template(faults, source.text, template.start())
     source.errors = [f"{source.name}:{fault.line}: {fault.problem}" for fault in sorted(faults, key=lambda f: f.line)]
-    source.workloads = [Workload(found.manifest, found) for found in source.objects if is_workload(found.manifest)]
+    source.workloads = [workload for found in source.objects for workload in workloads_of(found)]
     return source
 
 

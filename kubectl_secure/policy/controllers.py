@@ -2,11 +2,13 @@
 
 import copy
 
-from kubectl_secure.policy.pods import Object, child, dig
-from kubectl_secure.policy.workload import Workload
+from kubectl_secure.policy.embedded import as_container_context, has_image, is_partial, without_custom_fields
+from kubectl_secure.policy.pods import Object, child, containers, dig
+from kubectl_secure.policy.workload import Form, Workload
 
 _NO_UID = "00000000-0000-0000-0000-000000000000"
 _REVISION = "5d8f7c6b9"
+_UNKNOWN_IMAGE = "registry.invalid/unknown:1"
 # These make their pods through another kind.
 _THROUGH = {"Deployment": ("apps/v1", "ReplicaSet"), "CronJob": ("batch/v1", "Job")}
 _SERVERS_METADATA = (
@@ -78,4 +80,35 @@ def pod_of(workload: Object, namespace: str) -> Object:
             for key, effect in _DAEMON_TOLERATIONS.items()
         ]
         pod["spec"]["tolerations"] = [*(pod["spec"].get("tolerations") or []), *added]
+    return pod
+
+
+def embedded_pod(workload: Workload, namespace: str) -> Object:
+    """The pod of a custom resource, with placeholders for the names, images and claims that its operator adds."""
+    template = copy.deepcopy(workload.template)
+    spec = without_custom_fields(template["spec"])
+    spec["containers"] = spec.get("containers") or [{}]
+    name = workload.name[:40].rstrip("-.") or "unnamed"
+    owner = {"apiVersion": workload.manifest["apiVersion"], "kind": workload.kind, "name": name}
+    metadata = {
+        "generateName": f"{name}-",
+        "namespace": namespace,
+        "labels": dig(template, "metadata", "labels") or {},
+        "annotations": dig(template, "metadata", "annotations") or {},
+        "ownerReferences": [owner | {"uid": _NO_UID, "controller": True}],
+    }
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    claims = workload.claim_templates
+    for index, container in enumerate(containers(pod)):
+        container["name"] = container.get("name") or f"container-{index}"
+        if not has_image(container):
+            container["image"] = _UNKNOWN_IMAGE
+        if workload.embedded and workload.embedded.form is Form.CONTAINER:
+            container["securityContext"] = as_container_context(container["securityContext"])
+        if is_partial(workload):
+            claims += [dig(mount, "name") for mount in container.get("volumeMounts") or []]
+    for claim in claims:
+        volumes = spec.get("volumes") or []
+        if all(dig(volume, "name") != claim for volume in volumes):
+            spec["volumes"] = [*volumes, {"name": claim, "persistentVolumeClaim": {"claimName": f"{claim}-{name}-0"}}]
     return pod

@@ -13,8 +13,6 @@ class Edit:
 
     path: Path
     value: Any
-    # Why the workload may not run afterwards, where that depends on its image.
-    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class Finding:
     fields: tuple[str, ...] = ()
     severity: Severity = "violation"
     in_pod: bool = True
-    # The smallest change that meets the rule. `fix` makes it only if it is `harmless`: it takes away nothing that the
-    # workload may need. The others serve to look past this refusal to the next, in a dry-run.
+    # The smallest change that meets the rule. `fix` considers it only if it is `harmless`: it undoes nothing that the
+    # workload states. The others serve to look past this refusal to the next, in a dry-run.
     edits: tuple[Edit, ...] = ()
     harmless: bool = False
 

@@ -4,12 +4,15 @@ import datetime
 import re
 from typing import Any
 
+from kubectl_secure.policy.embedded import is_partial
 from kubectl_secure.policy.finding import Edit, Finding, Path, pointer
+from kubectl_secure.policy.pod_security.subject import Subject
 from kubectl_secure.policy.pods import Object, dig
 from kubectl_secure.policy.schema_models import Shape, fields_of
+from kubectl_secure.policy.schema_security import invalid_settings
 from kubectl_secure.policy.schema_unknown import diagnose
 from kubectl_secure.policy.schema_values import ALLOWED, CONFINING, respell
-from kubectl_secure.policy.workload import KINDS, Workload
+from kubectl_secure.policy.workload import KINDS, Form, Workload
 
 # The release that stopped serving each.
 REMOVED = {
@@ -41,9 +44,15 @@ _EXPECTED = {
 
 def check_schema(workload: Workload) -> list[Finding]:
     walk = _Walk(workload)
-    walk.api_version()
-    walk.model(workload.manifest, f"V1{workload.kind}", ())
-    walk.containers()
+    if not workload.embedded:
+        walk.api_version()
+        walk.model(workload.manifest, f"V1{workload.kind}", ())
+        walk.containers()
+    elif workload.embedded.form is not Form.CONTAINER:
+        walk.security_contexts(workload.embedded.path)
+    # What a part of a pod lacks, such as the container that an annotation names, its operator may add.
+    if not is_partial(workload):
+        walk.security_settings()
     return walk.findings
 
 
@@ -51,6 +60,18 @@ class _Walk:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         self.findings: list[Finding] = []
+
+    def security_contexts(self, spec_path: Path) -> None:
+        """A custom resource has its own schema, so only these parts of its pod are held to the built-in one."""
+        pod = Subject(self.workload.template)
+        for scope in pod.scopes:
+            shape = Shape("model", "V1PodSecurityContext" if scope is pod.top else "V1SecurityContext")
+            self.value(scope.body.get("securityContext"), shape, (*spec_path, *scope.at()[1:]))
+
+    def security_settings(self) -> None:
+        for path, problem, remedy in invalid_settings(self.workload.template):
+            message = f"{_dotted(path)} {problem}"
+            self.findings.append(Finding("schema", "invalid-value", message, remedy, (pointer(path),)))
 
     def api_version(self) -> None:
         kind, given = self.workload.kind, self.workload.manifest.get("apiVersion")

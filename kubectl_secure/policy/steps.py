@@ -20,18 +20,14 @@ from kubectl_secure.policy.topics import Topic
 from kubectl_secure.policy.violation import Violation
 
 _RUNTIME_DEFAULT = {"type": "RuntimeDefault"}
-_READ_ONLY = "a read-only root fails if the program writes outside its volumes"
-_NON_ROOT = "runAsNonRoot fails if the image runs as root or names its user; --uid N sets one"
-_USER = "the image's files must suit the user that the policy demands"
-_DROPPED = "dropping a capability fails if the program needs it"
-# Topic: the securityContext field, its safe value, whether the pod has such a field too, and the caveat.
-_SAFE: dict[str, tuple[str, object, bool, str]] = {
-    "escalation": ("allowPrivilegeEscalation", False, False, ""),
-    "privileged": ("privileged", False, False, ""),
-    "nonroot": ("runAsNonRoot", True, True, _NON_ROOT),
-    "seccomp": ("seccompProfile", _RUNTIME_DEFAULT, True, ""),
-    "apparmor": ("appArmorProfile", _RUNTIME_DEFAULT, True, "the nodes must have AppArmor"),
-    "readOnlyRoot": ("readOnlyRootFilesystem", True, False, _READ_ONLY),
+# Topic: the securityContext field, its safe value, and whether the pod has such a field too.
+_SAFE: dict[str, tuple[str, object, bool]] = {
+    "escalation": ("allowPrivilegeEscalation", False, False),
+    "privileged": ("privileged", False, False),
+    "nonroot": ("runAsNonRoot", True, True),
+    "seccomp": ("seccompProfile", _RUNTIME_DEFAULT, True),
+    "apparmor": ("appArmorProfile", _RUNTIME_DEFAULT, True),
+    "readOnlyRoot": ("readOnlyRootFilesystem", True, False),
 }
 _MOVES_TRIED = 4
 
@@ -64,15 +60,13 @@ def steps(violation: Violation, pod: Object, uid: int | None) -> Iterator[list[S
 
 def _for_topic(topic: Topic, violation: Violation, pod: Object, uid: int | None) -> Iterator[Step]:
     if topic.name in _SAFE:
-        field, value, shared, caveat = _SAFE[topic.name]
-        has_user = all(effective(pod, container, "runAsUser") for container in containers(pod))
-        yield from _filling(pod, field, value, shared, "" if topic.name == "nonroot" and has_user else caveat)
+        yield from _filling(pod, *_SAFE[topic.name])
     elif topic.name in ("uid", "gid"):
         # One number is a rule's statement. To pick from a range would be a guess.
         stated = stated_ids(violation, topic.name)
         pinned = stated[0] if len(stated) == 1 and _is_exact(violation, stated[0]) else None
         for chosen in filter(None, dict.fromkeys((uid, pinned))):
-            yield from _filling(pod, topic.fields[0].rpartition("/")[2], chosen, True, _USER)
+            yield from _filling(pod, topic.fields[0].rpartition("/")[2], chosen, True)
     elif topic.name == "token":
         yield Step((Edit(("spec", "automountServiceAccountToken"), False),))
     elif topic.name == "drop":
@@ -100,15 +94,15 @@ def _places(pod: Object) -> Iterator[tuple[Path, Object]]:
                 yield ("spec", kind, index, "securityContext"), container
 
 
-def _filling(pod: Object, field: str, value: object, shared: bool, caveat: str) -> Iterator[Step]:
+def _filling(pod: Object, field: str, value: object, shared: bool) -> Iterator[Step]:
     """At pod level, then in each container, then both. A value that is there is somebody's choice, and stays."""
     above = dig(pod, "spec", "securityContext", field)
     is_root = field == "runAsNonRoot" and any(effective(pod, each, "runAsUser") == 0 for each in containers(pod))
     if above not in (None, value) or is_root:
         return
-    upper = (Edit(("spec", "securityContext", field), value, caveat),) if shared and above is None else ()
+    upper = (Edit(("spec", "securityContext", field), value),) if shared and above is None else ()
     unset = (path for path, container in _places(pod) if dig(container, "securityContext", field) is None)
-    lower = tuple(Edit((*path, field), value, caveat) for path in unset)
+    lower = tuple(Edit((*path, field), value) for path in unset)
     for edits in (upper, lower, upper + lower if upper and lower else ()):
         yield Step(edits, harmless=True)
 
@@ -119,7 +113,7 @@ def _dropping(pod: Object, names: list[str]) -> Step:
         had = dig(container, "securityContext", "capabilities", "drop") or []
         added = dig(container, "securityContext", "capabilities", "add") or []
         if more := [name for name in names if name not in had and name.removeprefix("CAP_") not in added]:
-            edits.append(Edit((*path, "capabilities", "drop"), [*had, *more], _DROPPED))
+            edits.append(Edit((*path, "capabilities", "drop"), [*had, *more]))
     return Step(tuple(edits), harmless=True)
 
 

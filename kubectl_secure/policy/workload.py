@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Literal, Protocol
 
-from kubectl_secure.policy.finding import Edit, Finding, Path
+from kubectl_secure.policy.finding import Edit, Finding, Path, pointer
 from kubectl_secure.policy.pods import Object, dig
 
 _TEMPLATE = ("spec", "template")
@@ -33,12 +34,35 @@ class Origin(Protocol):
         """Of the field at this pointer from the object's root, or of its nearest parent that is there. From 1."""
 
 
+class Form(Enum):
+    """How much of a pod a custom resource holds."""
+
+    POD_SPEC = auto()
+    # Fields of a pod's spec, with no containers.
+    POD_SETTINGS = auto()
+    CONTAINER = auto()
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """The place of a pod's spec, or of a lone container, in a custom resource."""
+
+    path: Path
+    form: Form
+
+    @property
+    def has_metadata(self) -> bool:
+        """Whether it is the `spec` of a template, so that the `metadata` beside it is the pod's."""
+        return self.form is not Form.CONTAINER and len(self.path) > 1 and self.path[-1] == "spec"
+
+
 @dataclass(frozen=True)
 class Workload:
-    """`manifest` is the whole object, of one of KINDS. From a file, any part of it may have the wrong shape."""
+    """`manifest` is the whole object: one of KINDS, or else with `embedded`. Any part may have the wrong shape."""
 
     manifest: Object
     origin: Origin | None = None  # None for a live object.
+    embedded: Embedded | None = None
 
     @property
     def kind(self) -> str:
@@ -50,22 +74,52 @@ class Workload:
 
     @property
     def namespace(self) -> str:
-        return str(dig(self.manifest, "metadata", "namespace") or "")
+        """An object that is wrapped in another, as in an OpenShift Template, may name its own."""
+        parents = self.parents if self.embedded else []
+        wrapped = [parent for parent in parents if dig(parent, "kind") and dig(parent, "metadata", "namespace")]
+        return str(dig(wrapped[-1] if wrapped else self.manifest, "metadata", "namespace") or "")
+
+    @property
+    def parents(self) -> list[object]:
+        """All that encloses the template, from the whole object inwards."""
+        path = self.template_path
+        return [dig(self.manifest, *path[:length]) for length in range(len(path))]
+
+    @property
+    def claim_templates(self) -> list[str]:
+        """The names of the volumes for which its controller makes claims."""
+        lists = [dig(parent, "volumeClaimTemplates") for parent in self.parents]
+        return [dig(claim, "metadata", "name") for claims in lists if isinstance(claims, list) for claim in claims]
 
     @property
     def template_path(self) -> Path:
-        return KINDS[self.kind][2]
+        if not self.embedded:
+            return KINDS[self.kind][2]
+        return self.embedded.path[:-1] if self.embedded.has_metadata else self.embedded.path
 
     @property
     def template(self) -> Object:
         """The pod, or what stands for it: a mapping with `metadata` and `spec`."""
         found = dig(self.manifest, *self.template_path)
-        return found if isinstance(found, dict) else {}
+        if not self.embedded or self.embedded.has_metadata:
+            return found if isinstance(found, dict) else {}
+        if self.embedded.form is Form.CONTAINER:
+            container = {key: found[key] for key in ("name", "image", "securityContext") if key in found}
+            return {"spec": {"containers": [container]}}
+        return {"spec": found}
+
+    def locate(self, field: str) -> str:
+        """A JSON pointer into the template, as one into the whole object."""
+        root = pointer(self.template_path)
+        if not self.embedded or self.embedded.has_metadata:
+            return root + field
+        held = "/spec/containers/0" if self.embedded.form is Form.CONTAINER else "/spec"
+        return root + field.removeprefix(held) if field.startswith(held) else root
 
     def edited(self, edits: Iterable[Edit]) -> "Workload":
-        manifest = copy.deepcopy(self.manifest)
-        apply_edits(dig(manifest, *self.template_path), edits)
-        return Workload(manifest, self.origin)
+        edited = replace(self, manifest=copy.deepcopy(self.manifest))
+        apply_edits(edited.template, edits)
+        return edited
 
 
 def apply_edits(pod: Object, edits: Iterable[Edit]) -> None:

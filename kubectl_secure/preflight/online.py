@@ -12,7 +12,7 @@ from kubectl_secure.cluster.client import Client, Object, Reply
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ReplyLost
 from kubectl_secure.errors import Failure
-from kubectl_secure.policy.controllers import as_new, pod_of
+from kubectl_secure.policy.controllers import as_new, embedded_pod, pod_of
 from kubectl_secure.policy.finding import Edit, Finding
 from kubectl_secure.policy.mutations import mutations
 from kubectl_secure.policy.pods import dig
@@ -20,6 +20,8 @@ from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.workload import Result, Workload
 from kubectl_secure.preflight.answers import add_about_object, as_warning, rule_of, schema_faults
 from kubectl_secure.preflight.callers_rights import discount_callers_rights
+from kubectl_secure.preflight.fix_plan import Search
+from kubectl_secure.preflight.server_version import ServerVersion
 from kubectl_secure.preflight.trial import Invalid, Trial
 
 # The modules that read refusals are imported where they are used, since most runs meet none.
@@ -52,6 +54,7 @@ class Judge:
         self._defined = {_key(each, client.target.namespace) for each in objects}
         self._turn, self._next_at = threading.Lock(), 0.0
         self._outage: Failure | None = None
+        self.version = ServerVersion(client)
 
     @property
     def caller(self) -> str:
@@ -60,22 +63,25 @@ class Judge:
     def check(self, workload: Workload) -> Result:
         return self.examine(workload)[0]
 
-    def fix(self, workload: Workload, uid: int | None) -> list[Edit]:
+    def search(self, workload: Workload, uid: int | None) -> Search:
         """The server refuses a misspelt value before any policy sees it, so those are put right first."""
-        result, _, edits = self._examine(workload, uid, deep=True)
-        spelling = [
-            edit for each in result.findings if each.engine == "schema" and each.harmless for edit in each.edits
-        ]
-        return spelling + self._examine(workload.edited(spelling), uid, deep=True)[2] if spelling else edits
+        search = self._examine(workload, uid, deep=True)[0]
+        harmless = [each for each in search.result.findings if each.engine == "schema" and each.harmless]
+        spelling = [edit for finding in harmless for edit in finding.edits]
+        if not spelling:
+            return search
+        respelt = self._examine(workload.edited(spelling), uid, deep=True)[0]
+        return Search(search.result, spelling + respelt.edits, respelt.find_doubt)
 
     def examine(self, workload: Workload) -> tuple[Result, Object | None]:
         """The result, and the pod that the server would store if it admits one. A live workload is asked of once."""
-        return self._examine(workload, None, deep=workload.origin is not None)[:2]
+        search, admitted = self._examine(workload, None, deep=workload.origin is not None)
+        return search.result, admitted
 
-    def _examine(self, workload: Workload, uid: int | None, *, deep: bool) -> tuple[Result, Object | None, list[Edit]]:
+    def _examine(self, workload: Workload, uid: int | None, *, deep: bool) -> tuple[Search, Object | None]:
         target = self._client.target
         result = Result(workload, verified_as=self.caller, namespace=workload.namespace or target.namespace)
-        trial = Trial(self._client, result.namespace, self._defined, self._pace)
+        trial = Trial(self._client, result.namespace, self._defined, self._pace, self.version)
         admitted, edits = None, list[Edit]()
         try:
             if self._outage:
@@ -85,26 +91,35 @@ class Judge:
             else:
                 admitted, edits = self._judge(result, trial, uid, deep)
         except Invalid as error:
-            result.findings += [Finding("server", "invalid", str(error)), *schema_faults(workload)]
+            faults = schema_faults(workload)
+            if workload.embedded and not faults:
+                result.unverified = f"its pod is invalid unless its operator completes it: {error}"
+            else:
+                result.findings += [Finding("server", "invalid", str(error)), *faults]
         except (TypeError, AttributeError, KeyError):
             if not (faults := schema_faults(workload)):
-                raise
+                if not workload.embedded:
+                    raise
+                result.unverified = "its pod template does not have the shape of a pod"
             result.findings += faults
         except Failure as error:
             result.unverified = error.message
             if isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError):
                 self._outage = error  # Or each of the rest would wait as long.
         result.findings += trial.notes
-        return result, admitted, edits
+        return Search(result, edits, trial.find_doubt), admitted
 
     def _judge(self, result: Result, trial: Trial, uid: int | None, deep: bool) -> tuple[Object | None, list[Edit]]:
         workload, namespace = result.workload, result.namespace
         stored, answer, edits = workload.manifest, None, list[Edit]()
-        if workload.origin:
+        if workload.origin and not workload.embedded:
             answer = trial.of_object(workload)
             stored = answer.body if isinstance(answer, Reply) else stored
-        if workload.kind == "Pod" and answer is not None:
-            pod = as_new(workload.manifest, namespace, rename=not isinstance(answer, Reply))
+        if workload.embedded:
+            pod = embedded_pod(workload, namespace)
+            answer = trial.of_pod(pod)
+        elif workload.kind == "Pod" and answer is not None:
+            pod = as_new(workload.manifest, namespace)
         else:
             pod, about_object = pod_of(stored, namespace), answer
             answer = trial.of_pod(pod)

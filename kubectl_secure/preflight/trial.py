@@ -1,16 +1,21 @@
 """The dry-runs for one workload: the object itself, and the pod that it would make."""
 
+import contextlib
+import functools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from kubectl_secure.cluster.client import Client, Object, Reply, api_path
 from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.errors import Unavailable
+from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.policy.controllers import as_new
 from kubectl_secure.policy.finding import Finding
+from kubectl_secure.policy.pod_security.levels import parse_level
 from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.workload import KINDS, Workload
+from kubectl_secure.preflight.server_version import ServerVersion
 
 _ABSENT = re.compile(
     r'(serviceaccount) "([^"]+)" not found|no (PriorityClass) with name (\S+)|(RuntimeClass) "([^"]+)" not found'
@@ -31,9 +36,17 @@ class Trial:
     """Each method gives the server's reply, or the violations. It raises Failure when there is no verdict."""
 
     def __init__(
-        self, client: Client, namespace: str, defined: set[tuple[str, str, str]], pace: Callable[[], None]
+        self,
+        client: Client,
+        namespace: str,
+        defined: set[tuple[str, str, str]],
+        pace: Callable[[], None],
+        version: ServerVersion,
     ) -> None:
         self._client, self._namespace, self._defined, self._pace = client, namespace, defined, pace
+        self._version = version
+        # By the rule that refused them: the method, path and body of each request, oldest first.
+        self._refused: dict[str, list[tuple[str, str, Object]]] = {}
         self.left_out: list[str] = []
         self.notes: list[Finding] = []
 
@@ -54,7 +67,31 @@ class Trial:
         return self._send("PUT", api_path(plural, self._namespace, workload.name, api), manifest)
 
     def of_pod(self, pod: Object) -> Reply | list[Violation]:
-        return self._send("POST", api_path("pods", self._namespace), pod)
+        path = api_path("pods", self._namespace)
+        try:
+            return self._send("POST", path, pod)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        return self._send("POST", path, _renamed(pod, self._namespace))
+
+    def find_doubt(self) -> str:
+        """Send again the first and last request that each rule refused. Says why, if one is no longer refused."""
+        requests: list[tuple[str, tuple[str, str, Object]]] = []
+        for rule, refused in self._refused.items():
+            for request in (refused[0], refused[-1]):
+                if all(request != earlier for _, earlier in requests):
+                    requests.append((rule, request))
+        for rule, request in requests:
+            try:
+                if self.violations(functools.partial(self._send, *request)) != []:
+                    continue
+            except Failure as error:
+                # A conflict with an object of the same name comes after admission.
+                if not (isinstance(error, ApiError) and error.code == 409):
+                    return error.message
+            return f"{rule} refused it, and then the server admitted the same request; a webhook may be failing open"
+        return ""
 
     def violations(self, attempt: Callable[[], Reply | list[Violation]]) -> list[Violation] | None:
         """For an object of our making: None if it is invalid, and no note of it is kept."""
@@ -76,7 +113,10 @@ class Trial:
         except ApiError as error:
             if self._will_exist(error.message):
                 return self._send(method, path, manifest)
-            return self._violations(error)
+            violations = self._violations(error)
+        for violation in violations:
+            self._refused.setdefault(violation.rule, []).append((method, path, manifest))
+        return violations
 
     def _will_exist(self, message: str) -> bool:
         """A chart may define what its pods name. That is not there until the chart is installed."""
@@ -103,9 +143,25 @@ class Trial:
             raise Unavailable(first.message) from error
         if first.engine == "quota" and first.message.startswith("exceeded"):
             # Quota is the last to judge, so all else has passed.
-            self._note("quota", f"it would not fit in the quota today: {first.message}")
+            self._note_quota(first)
             return []
-        return violations
+        return [self._at_server_version(violation) for violation in violations]
+
+    def _at_server_version(self, violation: Violation) -> Violation:
+        """Pod Security's checks are redone here to find the lines, at the version that the server used."""
+        if violation.engine == "psa":
+            with contextlib.suppress(ValueError, Unavailable):  # The refusal holds whether or not we can do that.
+                return replace(violation, policy=str(self._version.enforced(parse_level(violation.policy))))
+        return violation
+
+    def _note_quota(self, violation: Violation) -> None:
+        from kubectl_secure.policy.engines.quota import exceeds_whole_quota
+
+        if not exceeds_whole_quota(violation.message):
+            self._note("quota", f"it would not fit in the quota today: {violation.message}")
+        elif all(note.engine != "quota" for note in self.notes):
+            remedy = "One pod asks for more than the whole quota. Ask for less, or have the quota raised."
+            self.notes.append(Finding("quota", violation.policy, violation.message, remedy))
 
     def _note(self, rule: str, message: str) -> None:
         if all(note.rule != rule for note in self.notes):

@@ -2,11 +2,13 @@
 
 import copy
 import json
+import subprocess
 
 import pytest
 import yaml
 
 from tests.cluster.waiting import wait_until
+from tests.cluster.webhook import deny
 from tests.negotiation.site import each
 from tests.shared import shared
 
@@ -30,9 +32,9 @@ def workload(kind="Deployment", *, hardened=True, name="web", **spec):
     return {"apiVersion": "apps/v1", **head, "spec": {"template": template, **selector}}
 
 
-def check(space, *manifests, flags=(), code):
+def check(space, *manifests, flags=(), code, **options):
     source = ("-f", "-") if manifests else ()
-    done = space.secure("check", *source, *flags, input=yaml.safe_dump_all(manifests).encode())
+    done = space.secure("check", *source, *flags, input=yaml.safe_dump_all(manifests).encode(), **options)
     assert done.returncode == code, (done.stdout, done.stderr)
     return " ".join((done.stdout + done.stderr).decode().split())
 
@@ -66,7 +68,7 @@ def test_the_pod_is_the_controllers(site):
     assert "No bare pods" in check(site.space, workload("Pod"), code=77)
 
 
-def test_every_layer_is_reported_and_fix_makes_only_what_is_stated(site):
+def test_every_layer_is_reported_and_fix_edits_nothing_that_would_still_fail(site):
     site.vap(each("c.?securityContext.?readOnlyRootFilesystem.orValue(false)"), "Root filesystem must be read-only.")
     site.vap("'team' in object.metadata.?labels.orValue({})", "The label `team` is required.")
     site.vap(each("has(c.livenessProbe)"), "A livenessProbe is required.")
@@ -78,14 +80,9 @@ def test_every_layer_is_reported_and_fix_makes_only_what_is_stated(site):
     assert [layer for layer in layers if layer not in said] == []
     assert "exceeded" not in said
 
-    fixed = site.space.secure("fix", "-f", "-", input=yaml.safe_dump(loose).encode())
-    spec = yaml.safe_load(fixed.stdout)["spec"]["template"]["spec"]
-    [container] = spec["containers"]
-    assert (fixed.returncode, spec["hostPID"], spec["securityContext"]["runAsUser"]) == (77, True, 4242)
-    assert (container["securityContext"]["readOnlyRootFilesystem"], set(container)) == (
-        True,
-        {*CONTAINER, "securityContext"},
-    )
+    text = yaml.safe_dump(loose).encode()
+    fixed = site.space.secure("fix", "-f", "-", "--uid=4242", "--read-only-root", input=text)
+    assert (fixed.returncode, fixed.stdout) == (77, text)
 
 
 def test_a_chart_may_define_its_own_service_account(space):
@@ -102,6 +99,43 @@ def test_a_full_quota_is_a_note_and_a_mutation_is_shown(site):
     assert "would not fit" in check(site.space, workload(), code=0)
 
 
+def test_a_pod_larger_than_the_whole_quota_fails(site):
+    site.quota({"requests.cpu": "1"})
+    large = workload()
+    large["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "2"}}
+    assert "more than the whole quota" in check(site.space, large, code=77)
+
+
+def test_latest_is_the_servers_version(make_space, space):
+    """Root in a user namespace meets restricted only from v1.35."""
+    root = workload(hostUsers=False)
+    root["spec"]["template"]["spec"]["containers"][0]["securityContext"] |= {"runAsUser": 0, "runAsNonRoot": None}
+    assert "runAsUser (psa)" in check(space, root, code=77)
+    unlabelled = make_space(level=None)
+    check(unlabelled, root, flags=["--level=restricted"], code=77)
+    check(unlabelled, root, flags=["--level=restricted:v1.35"], code=0)
+    for version in ("latest", "v1.36"):
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        labels["pod-security.kubernetes.io/enforce-version"] = version
+        metadata = {"name": unlabelled.name, "labels": labels}
+        check(unlabelled, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}, root, code=77)
+    unlabelled.apply(root)
+    assert "none baseline 1 1" in check(unlabelled, flags=[f"ns/{unlabelled.name}", "--level=restricted"], code=77)
+
+
+def test_every_kustomization_is_checked(space):
+    for name, hardened in (("loose", False), ("tidy", True)):
+        (space.home / name).mkdir()
+        (space.home / name / "web.json").write_text(json.dumps(workload(hardened=hardened)))
+        (space.home / name / "kustomization.yaml").write_text("resources: [web.json]\n")
+    assert "2 workloads: 1 passed, 1 failed" in check(space, flags=["-k", "loose", "-k", "tidy"], code=77)
+
+
+def test_a_refused_pod_keeps_its_name_in_every_layer(site):
+    site.webhook(lambda pod: deny(f"{pod['metadata']['name']} is not wanted"))
+    assert "web is not wanted" in check(site.space, workload("Pod", hardened=False), code=77)
+
+
 def test_a_value_that_the_server_finds_invalid_gets_its_spelling(space):
     bad = workload()
     bad["spec"]["template"]["spec"]["containers"][0]["securityContext"]["procMount"] = "DefaultProcMount"
@@ -111,10 +145,10 @@ def test_a_value_that_the_server_finds_invalid_gets_its_spelling(space):
 def test_a_missing_namespace_or_permission_is_not_verified(space, make_space, cluster):
     as_admin = ("--kubeconfig", cluster.admin_kubeconfig, "-n", "absent")
     assert "not found" in check(space, workload(), flags=as_admin, code=69)
-    assert "not found" in check(space, flags=as_admin, code=69)
+    assert "not found" in check(space, flags=as_admin, code=69, stdin=subprocess.DEVNULL)
     narrow = make_space(rules=[{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["*"]}])
     assert "cannot create" in check(narrow, workload(hardened=False), code=69)
-    assert "may not list" in check(narrow, flags=("-n", narrow.name), code=69)
+    assert "may not list" in check(narrow, flags=("-n", narrow.name), code=69, stdin=subprocess.DEVNULL)
 
 
 def test_no_workload_is_no_pass(space):

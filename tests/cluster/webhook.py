@@ -46,6 +46,7 @@ class Webhook:
         mutating: bool = False,
         labels: dict[str, str] | None = None,
         timeout: int = 10,
+        failure_policy: str = "Fail",
     ) -> None:
         self.pods: list[dict] = []
         """Each pod that it was asked about, as received."""
@@ -66,6 +67,7 @@ class Webhook:
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
                 "timeoutSeconds": timeout,
+                "failurePolicy": failure_policy,
             }
             kind = "mutating" if mutating else "validating"
             path = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"

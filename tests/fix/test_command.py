@@ -25,10 +25,9 @@ FIXED = f"""{POD}\
 """
 
 
-def test_a_filter_prints_the_stream_and_says_what_depends_on_the_image(offline):
-    done = offline("fix", "--offline", input=POD.encode())
+def test_a_filter_prints_the_stream(offline):
+    done = offline("fix", "--offline", "--uid=image", input=POD.encode())
     assert (done.returncode, done.stdout.decode()) == (0, FIXED)
-    assert b"numeric user" in done.stderr and b"dropped capability" in done.stderr
 
 
 @pytest.mark.parametrize("data", [POD.encode() + b"---\na: [\n", POD.encode("latin-1"), b"a: b\n"])
@@ -42,7 +41,7 @@ def test_the_diff_applies(offline, tool):
     file = offline.home / "my app" / "pod.yaml"
     file.parent.mkdir()
     file.write_text(POD)
-    diff = offline("fix", "--offline", "-f", file).stdout
+    diff = offline("fix", "--offline", "--uid=image", "-f", file).stdout
     assert file.read_text() == POD
     subprocess.run(tool, input=diff, cwd=offline.home, check=True)
     assert file.read_text() == FIXED
@@ -54,7 +53,7 @@ def test_write_keeps_the_link_the_mode_and_the_encoding(offline):
     file.chmod(0o640)
     link.symlink_to(file)
     broken.write_text(POD + "---\n[")
-    done = offline("fix", "--offline", "--write", "-f", ".")
+    done = offline("fix", "--offline", "--uid=image", "--write", "-f", ".")
     assert (done.returncode, done.stdout, broken.read_text()) == (65, b"", POD + "---\n[")
     assert (link.is_symlink(), file.stat().st_mode & 0o777, file.read_bytes()) == (True, 0o640, FIXED.encode("utf-16"))
 
@@ -70,44 +69,71 @@ def test_a_file_that_changed_meanwhile_is_left(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["theirs"]
 
 
-def test_what_a_workload_may_need_stays_a_finding(offline):
-    done = offline("fix", "--offline", input=f"{POD}  hostNetwork: true\n".encode())
-    assert done.returncode == 77
-    assert b"hostNetwork: true" in done.stdout and b"hostNetwork" in done.stderr
+def test_no_diff_is_offered_for_a_file_that_patch_cannot_change(offline):
+    (offline.home / "pod.yaml").write_text(POD, "utf-16")
+    done = offline("fix", "--offline", "--uid=image", "-f", "pod.yaml")
+    assert (done.returncode, done.stdout, b"use --write" in done.stderr) == (69, b"", True)
 
 
-@pytest.mark.parametrize(("own", "expected"), [("{}", 9), ("{runAsUser: 5}", None), ("{runAsNonRoot: false}", None)])
-def test_uid_is_only_for_pods_that_need_one(offline, own, expected):
-    done = offline("fix", "--offline", "--uid=9", input=f"{POD}    securityContext: {own}\n".encode())
-    context = yaml.safe_load(done.stdout)["spec"]["securityContext"]
-    assert (context.get("runAsUser"), context.get("runAsGroup")) == (expected, expected)
-    assert b"numeric user" not in done.stderr
+def test_a_workload_that_would_still_fail_is_left_as_it_is(offline):
+    text = f"{POD}  hostNetwork: true\n".encode()
+    done = offline("fix", "--offline", "--uid=9", input=text)
+    assert (done.returncode, done.stdout) == (77, text)
+    assert b"it would still fail hostNamespaces" in done.stderr
 
 
-@pytest.mark.parametrize("words", ["-k . --write", "-f - --write", "-f - -f a", "--level baseline", "--uid 0"])
+def test_a_workload_gets_none_of_its_edits_if_one_cannot_be_written(offline):
+    shared = {"name": "c", "image": "i", "securityContext": {"runAsUser": 5}}
+    pods = [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": n}, "spec": {"containers": [shared]}} for n in "ab"
+    ]
+    text = yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": pods}).encode()
+    done = offline("fix", "--offline", input=text)
+    assert (done.returncode, done.stdout, done.stderr.count(b"not edited: the anchor")) == (77, text, 2)
+
+
+def test_each_kustomization_is_printed(space):
+    for name in "ab":
+        (space.home / name).mkdir()
+        (space.home / name / "pod.yaml").write_text(POD)
+        (space.home / name / "kustomization.yaml").write_text(f"namePrefix: {name}-\nresources: [pod.yaml]\n")
+    done = space.secure("fix", "--uid=9", "-k", "a", "-k", "b")
+    pods = [
+        (pod["metadata"]["name"], pod["spec"]["securityContext"]["runAsUser"])
+        for pod in yaml.safe_load_all(done.stdout)
+    ]
+    assert (done.returncode, pods) == (0, [("a-web", 9), ("b-web", 9)])
+
+
+@pytest.mark.parametrize(
+    "words", ["-k . --write", "-f - --write", "-f - -f a", "--level baseline", "--uid 0", "--uid me", "--fs-group -1"]
+)
 def test_flags_that_cannot_be_honoured_are_refused(offline, words):
     assert offline("fix", *words.split()).returncode == 64
 
 
 @pytest.mark.parametrize("mode", [["--offline"], []], ids=["offline", "online"])
-def test_public_workloads_reported_as_fixed_are_admitted(space, mode):
+def test_public_workloads_that_are_edited_are_admitted(space, mode):
     copies = []
     for source in read_sources([str(shared("data/workloads"))], recursive=True):
         if source.workloads and not source.errors:
             copies.append(shutil.copyfile(source.path, space.home / f"{len(copies)}.yaml"))
-    before = {each.origin.file: each.manifest for source in read_sources(map(str, copies)) for each in source.workloads}
+    before = {
+        (each.origin.file, each.origin.document): each.manifest
+        for source in read_sources(map(str, copies))
+        for each in source.workloads
+    }
+    mode = [*mode, "--uid=1000", "--fs-group=1000"]
     done = space.secure("fix", *mode, "--write", "-f", space.home)
     assert done.returncode == 77
-    assert b"not edited" not in done.stderr
+    assert b"read back" not in done.stderr
     assert space.secure("fix", *mode, "-f", space.home).stdout == b""
 
-    reported = b" ".join(done.stderr.split()).decode()
     admitted = 0
     for workload in (each for source in read_sources(map(str, copies)) for each in source.workloads):
-        place = f"{workload.origin.file}:{workload.origin.line('')} "
-        verdict = reported.partition(place)[0].split()[-2] if place in reported else "PASS"
-        if verdict != "PASS" or workload.manifest == before[workload.origin.file]:
+        if workload.manifest == before[workload.origin.file, workload.origin.document]:
             continue
+        place = f"{workload.origin.file}:{workload.origin.line('')}"
         # The test's namespace has none of the accounts and classes that these name, nor the claims a controller adds.
         foreign = ("serviceAccount", "serviceAccountName", "priorityClassName", "runtimeClassName")
         spec = {key: value for key, value in workload.template["spec"].items() if key not in foreign}

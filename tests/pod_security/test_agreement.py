@@ -69,6 +69,7 @@ def test_generated_pods_break_the_same_checks_on_the_server_and_none_once_edited
     for _ in range(120):
         pod = generate(rng)
         answer, findings = create(pod), check_pod(pod, level)
+        assert bool(check_schema(Workload(pod))) == (answer.status_code == 422), (pod, answer.text)
         if answer.status_code == 422:
             continue
         verdicts.append(answer.ok)

@@ -57,11 +57,11 @@ def test_no_shape_of_pod_raises_or_gets_an_edit_that_cannot_be_made():
 def test_a_bare_pod_needs_only_harmless_edits_made_on_the_pod_where_they_can_be():
     findings = check_pod(pod_with(None), RESTRICTED)
     assert all(finding.harmless for finding in findings)
-    assert {pointer(edit.path): bool(edit.caveat) for finding in findings for edit in finding.edits} == {
+    assert {pointer(edit.path): edit.value for finding in findings for edit in finding.edits} == {
         "/spec/containers/0/securityContext/allowPrivilegeEscalation": False,
-        "/spec/containers/0/securityContext/capabilities/drop": True,
+        "/spec/containers/0/securityContext/capabilities/drop": ["ALL"],
         "/spec/securityContext/runAsNonRoot": True,
-        "/spec/securityContext/seccompProfile/type": False,
+        "/spec/securityContext/seccompProfile/type": "RuntimeDefault",
     }
 
 

@@ -90,5 +90,5 @@ def test_live(space):
     assert space.secure("reach", "--to", "8.8.8.8", "--port", "443").returncode == 0
     assert space.secure("reach", "--to", "8.8.8.8", "--port", "80").returncode == 77
     assert space.secure("reach", "--to", "db", "--to-namespace", "kube-system").returncode == 69
-    assert b"egress-without-dns" in space.secure("check", "-n", space.name).stdout
+    assert b"egress-without-dns" in space.secure("check", f"ns/{space.name}").stdout
     assert b"isolates this pod for egress, with no DNS" in space.secure("shell", "--", "true").stderr

@@ -6,6 +6,7 @@ from typing import Any
 from kubectl_secure.cli.output import print_text
 from kubectl_secure.cli.results.bar import progress
 from kubectl_secure.cli.results.json_form import render_json
+from kubectl_secure.cli.results.omitted import NOTHING, Omitted
 from kubectl_secure.cli.results.sarif_form import render_sarif
 from kubectl_secure.cli.results.text_form import render_text
 from kubectl_secure.console import console
@@ -24,6 +25,7 @@ def print_results(
     *,
     summary: Sequence[dict[str, Any]] = (),
     policies: Sequence[Result] = (),
+    omitted: Omitted = NOTHING,
 ) -> None:
     """The errors go to stderr in every form, and last, where a long report cannot bury them.
 
@@ -32,7 +34,7 @@ def print_results(
     console.progress("")
     problems = errors or ([] if results else ["no workloads found, so nothing was checked"])
     # A piece at a time: the whole report of a large cluster would take more memory than its objects.
-    for piece in _FORMS[form or "text"](results, problems, summary, policies):
+    for piece in _FORMS[form or "text"](results, problems, summary, policies, omitted):
         print_text(piece)
     for problem in problems:
         console.error(problem, [])

@@ -1,6 +1,6 @@
 """Say which workload and which field a finding is about, alike in every form."""
 
-from kubectl_secure.policy.finding import Finding, pointer
+from kubectl_secure.policy.finding import Finding
 from kubectl_secure.policy.workload import Result, Workload
 
 
@@ -15,8 +15,7 @@ def full_name(result: Result) -> str:
 
 def pointers(workload: Workload, finding: Finding) -> list[str]:
     """From the root of the whole object."""
-    root = pointer(workload.template_path) if finding.in_pod else ""
-    return [root + field for field in finding.fields]
+    return [workload.locate(field) if finding.in_pod else field for field in finding.fields]
 
 
 def dotted(field: str) -> str:

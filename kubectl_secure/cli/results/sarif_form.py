@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from kubectl_secure import __version__
 from kubectl_secure.cli.results.json_form import with_results
+from kubectl_secure.cli.results.omitted import NOTHING, Omitted
 from kubectl_secure.cli.results.places import dotted, full_name, pointers
 from kubectl_secure.policy.finding import Finding
 from kubectl_secure.policy.workload import Result
@@ -17,7 +18,11 @@ _LEVELS = {"violation": "error", "warning": "warning", "note": "note"}
 
 
 def render_sarif(
-    results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]], policies: Sequence[Result] = ()
+    results: list[Result],
+    errors: list[str],
+    summary: Sequence[dict[str, Any]],
+    policies: Sequence[Result] = (),
+    omitted: Omitted = NOTHING,
 ) -> Iterator[str]:
     """A workload with no verdict makes the run unsuccessful, so that it is not taken for a clean one."""
     results = [*results, *policies]
@@ -31,6 +36,7 @@ def render_sarif(
         for result in results
         if result.unverified
     ]
+    notifications += [{"level": "note", "message": _message(sentence)} for sentence in omitted.sentences()]
     successful = all(notification["level"] != "error" for notification in notifications)
     driver = {
         "name": "kubectl-secure",

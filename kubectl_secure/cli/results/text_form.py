@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kubectl_secure.cli.results.omitted import NOTHING, Omitted
 from kubectl_secure.cli.results.places import dotted, full_name, pointers
 from kubectl_secure.console import printable
 from kubectl_secure.policy.finding import Finding
@@ -20,7 +21,11 @@ _COLUMNS = ("namespace", "enforces", "could_enforce", "workloads", "failing")
 
 
 def render_text(
-    results: list[Result], errors: list[str], summary: Sequence[dict[str, Any]], policies: Sequence[Result] = ()
+    results: list[Result],
+    errors: list[str],
+    summary: Sequence[dict[str, Any]],
+    policies: Sequence[Result] = (),
+    omitted: Omitted = NOTHING,
 ) -> Iterator[str]:
     colour = os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
     identities = {result.verified_as for result in results if result.verified_as}
@@ -31,6 +36,8 @@ def render_text(
         yield _table(summary) + "\n"
     if results:
         yield _closing(results, errors, sorted(identities))
+    for sentence in omitted.sentences():
+        yield _wrap(sentence, 0) + "\n"
 
 
 def _workload(result: Result, colour: bool, *, say_who: bool) -> Iterator[str]:
@@ -41,6 +48,8 @@ def _workload(result: Result, colour: bool, *, say_who: bool) -> Iterator[str]:
         place = f"{_one_line(origin.file)}:{origin.line('')}"
         heading += ("  " if len(status + name + place) + 3 <= _WIDTH else "\n  ") + place
     yield heading
+    if result.workload.embedded:
+        yield f"  in {_field(result.workload.locate(''))}"
     if result.unverified:
         yield _wrap(f"not verified: {result.unverified}", 2)
     if say_who and result.verified_as:

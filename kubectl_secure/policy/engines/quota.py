@@ -27,6 +27,17 @@ def parse(text: str) -> list[Violation]:
     return [Violation("quota", head[1] or "", message, paths, tuple(bounds), outage="unknown" in head[0])]
 
 
+def exceeds_whole_quota(message: str) -> bool:
+    """Whether the pod would not fit even in an empty namespace. A count of 0 only pauses a namespace."""
+    limited = _amounts(message, "limited")
+    for key, amount in _amounts(message, "requested").items():
+        wanted, limit = parse_quantity(amount), parse_quantity(limited.get(key))
+        is_count = key == "pods" or key.startswith("count/")
+        if not is_count and wanted is not None and limit is not None and wanted > limit:
+            return True
+    return False
+
+
 def _amounts(message: str, word: str) -> dict[str, str]:
     listed = message.partition(f" {word}: ")[2].partition(" ")[0]
     return {key: amount for key, _, amount in (item.partition("=") for item in listed.split(",")) if amount}

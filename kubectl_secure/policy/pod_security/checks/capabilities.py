@@ -18,7 +18,6 @@ BASELINE = (
     "SETUID",
     "SYS_CHROOT",
 )
-CAVEAT = "an image that changes owners, switches user or binds a port below 1024 may need a dropped capability"
 
 
 def baseline(pod: Subject, minor: int) -> Breaches:
@@ -33,7 +32,7 @@ def restricted(pod: Subject, minor: int) -> Breaches:
         dropped = mapping(container.context.get("capabilities")).get("drop")
         if "ALL" not in sequence(dropped):
             harmless = not (container.privileged or pod.windows) and (dropped is None or isinstance(dropped, list))
-            edit = Edit(container.at("capabilities", "drop"), [*sequence(dropped), "ALL"], CAVEAT)
+            edit = Edit(container.at("capabilities", "drop"), [*sequence(dropped), "ALL"])
             groups.setdefault(harmless, {})[container] = edit
     for harmless, edits in groups.items():
         yield Breach(

@@ -12,7 +12,6 @@ from kubectl_secure.policy.pod_security.subject import (
 )
 
 FIELD = "runAsNonRoot"
-CAVEAT = "with no runAsUser, the container starts only if its image has a numeric user other than 0"
 
 
 def check(pod: Subject, minor: int) -> Breaches:
@@ -24,7 +23,7 @@ def check(pod: Subject, minor: int) -> Breaches:
             yield Breach(
                 f"{scope} must not set securityContext.{FIELD}={str(value).lower()}",
                 f"Set {FIELD}: true, and run as a user other than root.",
-                [_edit(pod, scope, unset if scope is pod.top else [scope])],
+                [Edit(scope.at(FIELD), True)],
             )
     if not unset or pod.top.context.get(FIELD) is not None:
         return
@@ -32,7 +31,7 @@ def check(pod: Subject, minor: int) -> Breaches:
     others = [container for container in unset if container not in roots]
     for group in filter(None, (others, roots)):
         # On the pod, the field would also stop the containers that chose root.
-        edits = [_edit(pod, each, [each]) for each in group] if roots and others else [_edit(pod, pod.top, group)]
+        edits = [Edit(scope.at(FIELD), True) for scope in (group if roots and others else [pod.top])]
         yield Breach(
             f"pod or {names(group)} must set securityContext.{FIELD}=true",
             f"Set securityContext.{FIELD}: true" + (", and a runAsUser other than 0." if group is roots else "."),
@@ -44,7 +43,3 @@ def check(pod: Subject, minor: int) -> Breaches:
 def _user(pod: Subject, container: Scope) -> Any:
     own = container.context.get("runAsUser")
     return pod.top.context.get("runAsUser") if own is None else own
-
-
-def _edit(pod: Subject, scope: Scope, affected: list[Scope]) -> Edit:
-    return Edit(scope.at(FIELD), True, "" if all(_user(pod, container) for container in affected) else CAVEAT)

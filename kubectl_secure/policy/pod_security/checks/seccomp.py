@@ -53,7 +53,7 @@ def _fields(pod: Subject) -> Breaches:
 
 def _annotations(pod: Subject) -> Breaches:
     for scope in pod.scopes:
-        key = _annotation_key(pod, scope)
+        key = annotation_key(pod, scope)
         value = pod.annotations.get(key)
         if value not in DEFAULT_ANNOTATIONS and not str(value).startswith("localhost/"):
             yield Breach(
@@ -63,11 +63,11 @@ def _annotations(pod: Subject) -> Breaches:
             )
 
 
-def _annotation_key(pod: Subject, scope: Scope) -> str:
+def annotation_key(pod: Subject, scope: Scope) -> str:
     return SECCOMP_ANNOTATION if scope is pod.top else f"{CONTAINER_ANNOTATION}{scope.body.get('name')}"
 
 
 def _contrary_annotation(pod: Subject, scope: Scope) -> list[Edit]:
     """Such an annotation is a choice, and the server refuses a field that disagrees with it."""
-    key = _annotation_key(pod, scope)
+    key = annotation_key(pod, scope)
     return [] if pod.annotations.get(key) in DEFAULT_ANNOTATIONS else [Edit(("metadata", "annotations", key), None)]

@@ -1,0 +1,1 @@
+from tests.negotiation.conftest import make_site, site  # noqa: F401
