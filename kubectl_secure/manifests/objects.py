@@ -79,6 +79,8 @@ def _walk(data: Object, prefix: Path, document: Document, file: str) -> Iterator
 
 
 def _misnamed(data: Object, kind: str, version: str) -> str:
+    if bool(kind) != bool(version) and kind not in KINDS and "metadata" in data and any(find_embedded(data)):
+        return f"this object has no {'apiVersion' if kind else 'kind'}"
     # The group of a custom resource always has a dot.
     if "." in _group(version) or not data.keys() & {"metadata", "spec"}:
         return ""

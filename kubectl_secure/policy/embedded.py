@@ -26,7 +26,7 @@ _POD_KEYS = ("podspec", "podtemplate", "podtemplatespec")
 
 def find_embedded(manifest: Object) -> Iterator[Embedded]:
     """For an object that is not of a built-in workload kind."""
-    group = "." + manifest["apiVersion"].rpartition("/")[0]
+    group = "." + str(manifest.get("apiVersion")).rpartition("/")[0]
     if any(group.endswith(f".{name}") for name in _GROUPS_WITHOUT_PODS):
         return
     for key, value in manifest.items():

@@ -46,6 +46,8 @@ def test_a_file_encodes_back_to_its_bytes(read, encoding, bom):
         (POD.replace("Pod", "pod"), "a.yaml:1: the kind 'pod' is spelled Pod"),
         (POD.replace("Pod", "Deploymnet"), "a.yaml:1: the kind 'Deploymnet' is spelled Deployment"),
         (POD.replace("kind", "Kind"), "a.yaml:1: this object has no kind"),
+        (POD.replace("apiVersion: v1\nkind: Pod", "kind: Rollout"), "a.yaml:1: this object has no apiVersion"),
+        (POD.replace("v1\nkind: Pod", "argoproj.io/v1alpha1"), "a.yaml:1: this object has no kind"),
         (POD + "  priority: .inf\n", "a.yaml:9: infinity"),
         ('[{"apiVersion": "v1", "kind": "Pod", "metadata": {}}]', "a.yaml:1: kubectl does not read a bare list"),
     ],
