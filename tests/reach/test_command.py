@@ -92,3 +92,13 @@ def test_live(space):
     assert space.secure("reach", "--to", "db", "--to-namespace", "kube-system").returncode == 69
     assert b"egress-without-dns" in space.secure("check", f"ns/{space.name}").stdout
     assert b"isolates this pod for egress, with no DNS" in space.secure("shell", "--", "true").stderr
+
+
+def test_a_service_leads_to_the_pods_of_a_custom_workload_too(offline):
+    canary = pod("canary", app="db")
+    canary["metadata"]["labels"]["track"] = "canary"
+    rollout = thing("Rollout", "db", {"template": canary}) | {"apiVersion": "argoproj.io/v1alpha1"}
+    closed = thing("NetworkPolicy", "closed", {"podSelector": {"matchLabels": {"track": "canary"}}})
+    objects = given(pod("web"), pod("db"), SERVICE, rollout, closed)
+    done = offline.secure("reach", "web", "--to=svc/db", "--port=80", "-napp", "-f-", input=objects)
+    assert (done.returncode, b"rollout/db" in done.stdout) == (77, True), done

@@ -1,7 +1,8 @@
 """One end of a connection: a pod, the pods of a template, or an address outside the cluster."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from kubectl_secure.policy.embedded import find_embedded
 from kubectl_secure.policy.network import shapes
 from kubectl_secure.policy.network.ports import protocol_of
 from kubectl_secure.policy.pods import Object, dig
@@ -59,6 +60,18 @@ def endpoints_of(kind: str, manifest: Object, namespace: str) -> list[Endpoint]:
         Endpoint(f"{kind.lower()}/{name}", namespace, added | labels, ports, addresses, on_host, owners, node_addresses)
         for added in _controllers_labels(kind, name, manifest)
     ]
+
+
+def custom_endpoints(manifest: Object, namespace: str) -> list[Endpoint]:
+    """One for each pod template in a custom resource, such as an Argo Rollout, whose pods a Service may select."""
+    name = shapes.name_of(manifest)
+    found = []
+    for embedded in find_embedded(manifest):
+        if embedded.has_metadata:
+            template = dig(manifest, *embedded.path[:-1])
+            pod = {"metadata": {"name": name, "labels": dig(template, "metadata", "labels")}, "spec": template["spec"]}
+            found += endpoints_of("Pod", pod, namespace)
+    return [replace(endpoint, name=f"{manifest['kind'].lower()}/{name}") for endpoint in found]
 
 
 def _addresses(pod: Object, key: str) -> tuple[shapes.Address, ...]:

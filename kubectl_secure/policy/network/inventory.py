@@ -6,7 +6,7 @@ from typing import Protocol
 
 from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.policy.network import shapes
-from kubectl_secure.policy.network.endpoints import Endpoint, endpoints_of, has_ended
+from kubectl_secure.policy.network.endpoints import Endpoint, custom_endpoints, endpoints_of, has_ended
 from kubectl_secure.policy.network.foreign import ForeignRule
 from kubectl_secure.policy.network.foreign_kinds import foreign_kind
 from kubectl_secure.policy.network.policies import Policy, is_policy, parse_policy
@@ -77,7 +77,8 @@ class Manifests:
             owner = dig(manifest, "metadata", "labels", "kubernetes.io/service-name")
             self._slices[namespace, str(owner)].append(manifest)
         elif "." in group:  # A custom resource, such as Knative's Service.
-            return
+            if found := custom_endpoints(manifest, namespace):
+                self._workloads[namespace, f"{kind.lower()}.{group}/{name}"] = found
         elif kind in KINDS:
             found = endpoints_of(kind, manifest, namespace)
             key = f"{kind.lower()}/{name}"
