@@ -79,6 +79,9 @@ class KubectlStream:
     def close_stdin(self) -> None:
         self._input.close()
 
+    def wait_until_received(self) -> None:
+        """kubectl does not say."""
+
     def resize(self, columns: int, rows: int) -> None:
         with contextlib.suppress(OSError, ValueError):
             fcntl.ioctl(self._input, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 STDIN, STDOUT, STDERR = 0, 1, 2
+# How long a reader waits for output before it looks at anything else.
+QUIET_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class Stream(Protocol):
     def write(self, data: bytes) -> None: ...
 
     def close_stdin(self) -> None: ...
+
+    def wait_until_received(self) -> None:
+        """Returns once the server has read all that was written, as far as that can be known. Another thread reads."""
 
     def resize(self, columns: int, rows: int) -> None: ...
 

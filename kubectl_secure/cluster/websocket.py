@@ -61,6 +61,12 @@ class WebSocketStream:
     def close_stdin(self) -> None:
         self._send(lambda: self._protocol.send_binary(bytes([CLOSE, STDIN])))
 
+    def wait_until_received(self) -> None:
+        self._send_ping()
+        while self._writes_acknowledged != self._writes:
+            if self._closed.wait(0.005):
+                raise StreamEnded(None, "the connection was closed", cut=True)
+
     def resize(self, columns: int, rows: int) -> None:
         size = json.dumps({"Width": columns, "Height": rows}).encode()
         self._send(lambda: self._protocol.send_binary(bytes([RESIZE]) + size))
@@ -78,10 +84,13 @@ class WebSocketStream:
         self._protocol.send_binary(bytes([STDIN]) + data)
 
     def _ping(self) -> None:
-        # The pong echoes the count, which tells us that the server has read all the stdin sent before it.
         with contextlib.suppress(StreamEnded):
             while not self._closed.wait(PING_SECONDS):
-                self._send(lambda: self._protocol.send_ping(self._writes.to_bytes(8, "big")))
+                self._send_ping()
+
+    def _send_ping(self) -> None:
+        # The pong echoes the count, which tells us that the server has read all the stdin sent before it.
+        self._send(lambda: self._protocol.send_ping(self._writes.to_bytes(8, "big")))
 
     def _count_silence(self, seconds: float) -> None:
         # Behind stdin that the command has not read yet, our pings wait too, so silence proves nothing.

@@ -64,6 +64,11 @@ def as_running(client: Client, workload: Object, template: Object) -> Object:
     if workload["kind"] == "StatefulSet":  # Its first pod, whose claims are the ones that the template names.
         first = (workload["spec"].get("ordinals") or {}).get("start", 0)
         pods = [pod for pod in pods if pod["metadata"]["name"] == f"{workload['metadata']['name']}-{first}"]
+    if workload["kind"] != "Pod":  # Not those that only share its labels, as another shell may.
+        owner = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(workload["kind"], workload["kind"])
+        pods = [
+            pod for pod in pods if any(each["kind"] == owner for each in pod["metadata"].get("ownerReferences", []))
+        ]
     if not pods:
         return template
     # The newest pod may still be of an older template, and then the template wins.

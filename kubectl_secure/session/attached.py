@@ -5,7 +5,7 @@ import time
 
 from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ApiError, ReplyLost
-from kubectl_secure.cluster.stream import Stream, StreamEnded, StreamRequest
+from kubectl_secure.cluster.stream import QUIET_SECONDS, Stream, StreamEnded, StreamRequest
 from kubectl_secure.cluster.streams import open_stream
 from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, Unavailable
@@ -13,7 +13,7 @@ from kubectl_secure.session import diagnosis, stdio
 from kubectl_secure.session.entry import why_cut
 from kubectl_secure.session.launcher import Launcher
 from kubectl_secure.session.logs import LogCopier, not_yet_seen
-from kubectl_secure.session.relay import QUIET_SECONDS, StdinFeeder, connected_input, copy_output
+from kubectl_secure.session.relay import StdinFeeder, connected_input, copy_output
 from kubectl_secure.session.startup import Startup
 from kubectl_secure.session.watchdog import lost_a_connection_just_now
 

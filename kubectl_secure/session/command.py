@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from functools import partial
 from types import TracebackType
 
 from kubectl_secure.cluster.client import Client
@@ -13,6 +14,7 @@ from kubectl_secure.cluster.streams import open_stream
 from kubectl_secure.console import STDERR, console
 from kubectl_secure.errors import Failure
 from kubectl_secure.policy.scripts import script_command
+from kubectl_secure.session.client_watch import ClientWatch
 from kubectl_secure.session.exec_errands import START_SECONDS, SideExec
 from kubectl_secure.session.exec_target import Place
 from kubectl_secure.session.relay import WrappedProcess
@@ -34,7 +36,7 @@ class RemoteCommand:
         self._client, self._place, self._wrapper = client, place, wrapper
         self._interrupts, self._grace = interrupts, grace
         self._starting: Background[WrappedProcess] | None = None
-        self._client_watch: SideExec | None = None
+        self._client_watch: ClientWatch | None = None
         self._finished = False
         self._disconnected = False
         self.may_be_running = False
@@ -55,14 +57,15 @@ class RemoteCommand:
             if proves_nothing_ran(error):
                 self._starting, self.may_be_running = None, False
             raise
-        if self._wrapper.container_stays and self._wrapper.stdin:
-            self._client_watch = SideExec(self._client, self._place, self._watch_script(process), hold_stdin=True)
+        if self._wrapper.needs_eof or (self._wrapper.tty and self._wrapper.container_stays):
+            start = partial(SideExec, self._client, self._place, self._watch_script(process), hold_stdin=True)
+            self._client_watch = ClientWatch(start, only_for_input=not self._wrapper.container_stays)
 
     def relay(self) -> int:
         """The command's exit code. Raises StreamEnded if its stream ends first."""
         assert self._starting
         try:
-            code = self._starting.result().relay(self._interrupts)
+            code = self._starting.result().relay(self._interrupts, self._client_watch)
         except StreamEnded as ending:
             self._disconnected = True
             # A wrapper ends with a code when it is killed, which happens when its container stops.
@@ -91,6 +94,8 @@ class RemoteCommand:
         """Closing the stream closes the command's stdin, so it waits until the command can no longer act on that."""
         if self._starting and self._starting.done_within(0) and (process := self._started_process()):
             process.stream.close()
+        if self._client_watch:
+            self._client_watch.close()
 
     def _open(self) -> WrappedProcess:
         wrapper = self._wrapper
@@ -108,7 +113,8 @@ class RemoteCommand:
             return None
 
     def _watch_script(self, process: WrappedProcess) -> list[str]:
-        return script_command("watch_client", process.pid, self._wrapper.nonce, self._grace)
+        container = "stays" if self._wrapper.container_stays else "ends"
+        return script_command("watch_client", process.pid, self._wrapper.nonce, self._grace, container)
 
     def _release(self, process: WrappedProcess) -> None:
         """Let the wrapper go. What the command left in the background stays, as with kubectl."""
@@ -125,6 +131,8 @@ class RemoteCommand:
         """Whether the command was seen to stop. What it prints meanwhile is still shown."""
         if is_lost(self._client.transport):
             return False
+        if self._client_watch:
+            self._client_watch.stopping()
         output = Background(lambda: None if self._disconnected else process.copy_remaining_output())
         if self._wrapper.container_stays:
             script = script_command("stop_command", process.pid, self._grace, self._wrapper.nonce)
@@ -139,7 +147,7 @@ class RemoteCommand:
         output.done_within(_LAST_OUTPUT_SECONDS)
         if self._wrapper.container_stays:
             return stopping.exit_code == 0
-        return stopping.exit_code is not None  # It is killed when the container ends.
+        return stopping.exit_code not in (None, 1)  # It is killed when the container ends.
 
     def _wait_for(self, stopping: SideExec) -> bool:
         """False if the user will not wait, or the script takes too long."""

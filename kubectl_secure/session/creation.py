@@ -1,13 +1,14 @@
 """The one real create, of a pod or of the Job that makes it."""
 
 import time
+from dataclasses import replace
 
 from kubectl_secure.cluster.client import Client, Object, Reply, api_path
 from kubectl_secure.cluster.status import ApiError, ReplyLost
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.policy import lifetime
 from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.job import trial_job_for
+from kubectl_secure.policy.job import is_unschedulable_trial, trial_job_for, trial_pods
 from kubectl_secure.policy.pods import dig
 from kubectl_secure.policy.volumes import writable_storage
 from kubectl_secure.preflight.admission import verdict
@@ -61,15 +62,23 @@ def _recover(client: Client, draft: Draft, error: Failure) -> Reply:
 
 def needs_trial_job(draft: Draft) -> bool:
     """A dry-run is ours, and admission may give the controller's pod an fsGroup that it does not give to ours."""
-    return draft.via_job and bool(writable_storage(draft.pod))
+    return draft.via_job and bool(writable_storage(draft.pod)) and draft.accepted_fs_group is None
 
 
 def create_trial_job(client: Client, draft: Draft, manager: str) -> Object:
+    """A Job that shows what admission makes of the controller's pod."""
     jobs = api_path("jobs", draft.namespace, api="batch/v1")
-    try:
-        return client.write("POST", jobs, trial_job_for(draft.pod), dry_run=False, manager=manager).body
-    except ApiError as error:
-        raise verdict(error, draft) from error
+    reason = "the server does not keep it from starting"
+    for pod in trial_pods(draft.pod):
+        try:
+            if is_unschedulable_trial(submit(client, replace(draft, pod=pod), dry_run=True).body):
+                return client.write("POST", jobs, trial_job_for(pod), dry_run=False, manager=manager).body
+        except ApiError as error:
+            reason = error.message
+    raise Unavailable(
+        f"cannot tell whether the Job's pod would get an fsGroup, since a trial Job failed: {reason}",
+        "mount the claim :ro, or choose the group with --fs-group N",
+    )
 
 
 def wait_for_quota(client: Client, draft: Draft) -> None:

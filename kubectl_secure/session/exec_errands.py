@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from kubectl_secure.cluster.client import Client
 from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.stream import STDOUT, Stream, StreamEnded, StreamRequest
+from kubectl_secure.cluster.stream import QUIET_SECONDS, STDOUT, Stream, StreamEnded, StreamRequest
 from kubectl_secure.cluster.streams import open_stream
 from kubectl_secure.errors import Failure
 from kubectl_secure.session.exec_target import Place
-from kubectl_secure.session.relay import QUIET_SECONDS
 
 START_SECONDS = 10.0
 _OUTPUT_BYTES = 2**16
@@ -34,6 +33,13 @@ class SideExec:
 
     def done_within(self, seconds: float) -> bool:
         return self._running.done_within(seconds)
+
+    def send_line(self, line: str) -> None:
+        """It waits for the start, since stdin that is sent before the process exists is lost."""
+        self._printed_or_ended.wait()
+        if self._stream:
+            with contextlib.suppress(StreamEnded):
+                self._stream.write(f"{line}\n".encode())
 
     def close(self) -> None:
         if self._stream:

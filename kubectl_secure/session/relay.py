@@ -7,22 +7,26 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 
-from kubectl_secure.cluster.stream import STDERR, STDOUT, Stream, StreamEnded
+from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.cluster.stream import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
 from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, InputError, Unavailable
 from kubectl_secure.session import stdio
+from kubectl_secure.session.client_watch import ClientWatch
 from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.wrapper import MarkReader, Wrapper
 
-QUIET_SECONDS = 0.5
 READY_SECONDS = 60.0
+_SIGNAL_SECONDS = 0.005
+_STALLED_SECONDS = 1.0
 
 
 class StdinFeeder(threading.Thread):
-    def __init__(self, stream: Stream, interrupts: Interrupts, *, tty: bool) -> None:
+    def __init__(self, stream: Stream, interrupts: Interrupts, *, tty: bool, watch: ClientWatch | None = None) -> None:
         super().__init__(daemon=True)
-        self._stream, self._interrupts, self._tty = stream, interrupts, tty
+        self._stream, self._interrupts, self._tty, self._watch = stream, interrupts, tty, watch
         self.stopped = False
 
     def _read(self) -> bytes:
@@ -32,19 +36,34 @@ class StdinFeeder(threading.Thread):
 
     def run(self) -> None:
         try:
-            while data := self._read():
+            data = self._read()
+            if data and self._watch and not self._tty:
+                self._watch.input_began()
+            while data:
                 self._stream.write(data)
-            if not (self._tty or self.stopped):
-                self._stream.close_stdin()
+                data = self._read()
+            if not self._tty:
+                self._end_input()
         except InputError as error:
             if not self._tty:  # A terminal that hangs up sends SIGHUP as well.
                 self._interrupts.abort(error)
         except StreamEnded:
             pass  # The reader learns why.
 
+    def _end_input(self) -> None:
+        # Ctrl-C also ends the program that writes to our stdin. That EOF is not the end of the input.
+        time.sleep(_SIGNAL_SECONDS)
+        if self.stopped or self._interrupts.has_come:
+            return
+        self._stream.close_stdin()
+        if self._watch:
+            self._watch.input_sent(self._stream.wait_until_received)
+
 
 @contextlib.contextmanager
-def connected_input(stream: Stream, interrupts: Interrupts, *, stdin: bool, tty: bool) -> Iterator[None]:
+def connected_input(
+    stream: Stream, interrupts: Interrupts, *, stdin: bool, tty: bool, watch: ClientWatch | None = None
+) -> Iterator[None]:
     """Send our stdin, and with a terminal its keys and its size, for as long as the block runs."""
     console.progress("")
     with contextlib.ExitStack() as stack:
@@ -52,7 +71,7 @@ def connected_input(stream: Stream, interrupts: Interrupts, *, stdin: bool, tty:
             stack.enter_context(stdio.raw_terminal())
             _forward_resizes(stream)
         if stdin:
-            feeder = StdinFeeder(stream, interrupts, tty=tty)
+            feeder = StdinFeeder(stream, interrupts, tty=tty, watch=watch)
             stack.callback(setattr, feeder, "stopped", True)
             feeder.start()
         yield
@@ -108,31 +127,42 @@ class WrappedProcess:
         self._early_output = {channel: reader.take_rest() for channel, reader in ready.items()}
         self._readers = {channel: MarkReader(wrapper.mark) for channel in channels}
 
-    def relay(self, interrupts: Interrupts) -> int:
+    def relay(self, interrupts: Interrupts, watch: ClientWatch | None) -> int:
         """Returns the exit code once every stream has delivered its mark. Raises StreamEnded if one ends first."""
-        with connected_input(self.stream, interrupts, stdin=self.wrapper.stdin, tty=self.wrapper.tty):
+        with connected_input(self.stream, interrupts, stdin=self.wrapper.stdin, tty=self.wrapper.tty, watch=watch):
             while any(reader.number is None for reader in self._readers.values()):
-                self._copy_output()
+                for channel, data in self._next_output():
+                    stdio.write_all(channel, data)
         return self._readers[STDOUT].number or 0
 
     def copy_remaining_output(self) -> None:
-        """Until the stream ends. It reads on when our own output fails, so that a command's trap can still print."""
-        with contextlib.suppress(StreamEnded):
+        """Until the stream ends. Once our own output fails or stalls it is discarded, so that no trap blocks on it."""
+        shown = True
+        with contextlib.suppress(StreamEnded, Failure):
             while True:
-                with contextlib.suppress(Failure):
-                    self._copy_output()
+                for channel, data in self._next_output():
+                    if shown and data:
+                        writing = Background(partial(_try_to_write, channel, data))
+                        shown = writing.done_within(_STALLED_SECONDS) and writing.result()
 
-    def _copy_output(self) -> None:
+    def _next_output(self) -> list[tuple[int, bytes]]:
         piece = self._early_output.popitem() if self._early_output else self.stream.read(QUIET_SECONDS)
         if not piece:
-            for channel, reader in self._readers.items():
-                stdio.write_all(channel, reader.let_go())
-            return
+            return [(channel, reader.let_go()) for channel, reader in self._readers.items()]
         channel, data = piece
-        if channel in self._readers:
-            reader = self._readers[channel]
-            stdio.write_all(channel, reader.feed(data))
-            reader.take_rest()  # From a background process, after the command's end.
+        if channel not in self._readers:
+            return []
+        output = self._readers[channel].feed(data)
+        self._readers[channel].take_rest()  # From a background process, after the command's end.
+        return [(channel, output)]
+
+
+def _try_to_write(channel: int, data: bytes) -> bool:
+    try:
+        stdio.write_all(channel, data)
+    except Failure:
+        return False
+    return True
 
 
 def cut_short(ending: StreamEnded) -> Unavailable:

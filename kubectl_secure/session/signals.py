@@ -51,6 +51,10 @@ class Interrupts:
         self._cause = self._cause or cause
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGALRM)
 
+    @property
+    def has_come(self) -> bool:
+        return self._cause is not None
+
     def disarm(self) -> None:
         self._armed = False
 

@@ -4,6 +4,8 @@ from functools import partial
 
 from kubectl_secure.cluster.client import Client, Object, api_path
 from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.cluster.status import ApiError
+from kubectl_secure.console import console
 from kubectl_secure.errors import Refused
 from kubectl_secure.policy.draft import LABELS
 from kubectl_secure.policy.pods import dig
@@ -25,7 +27,7 @@ class SelectorCheck:
 
     def __init__(self, client: Client, pod: Object) -> None:
         self._client = client
-        self._lists: dict[str, Background[list[Object]]] = {}
+        self._lists: dict[str, Background[list[Object] | None]] = {}
         self._ask(pod)
 
     def refuse_if_selected(self, admitted: Object) -> None:
@@ -36,9 +38,19 @@ class SelectorCheck:
         for kind, listing in self._lists.items():
             if kind != "Service" and has_controller:
                 continue
-            for item in listing.result():
-                if _would_take(kind, item, labels):
+            items = listing.result()
+            if items is None and kind == "Service":
+                console.note("you may not list Services, so one that publishes unready addresses would not be noticed")
+            for item in items or []:
+                if not _selects(kind, item, labels):
+                    continue
+                if kind != "Service" or _publishes_unready(item):
                     raise _refusal(kind, item)
+                if not admitted["spec"].get("readinessGates"):
+                    raise Refused(
+                        f"Service {item['metadata']['name']} selects this pod, by a label that policy adds",
+                        "pass that label with --labels, which keeps the pod from becoming ready",
+                    )
 
     def _ask(self, pod: Object) -> None:
         labels = dig(pod, "metadata", "labels") or {}
@@ -49,7 +61,15 @@ class SelectorCheck:
             skip_deployments = kind == "ReplicaSet" and _TEMPLATE_HASH not in labels
             query = {"labelSelector": f"!{_TEMPLATE_HASH}"} if skip_deployments else {}
             path = api_path(plural, pod["metadata"]["namespace"], api=api)
-            self._lists[kind] = Background(partial(self._client.visible_items, path, query))
+            self._lists[kind] = Background(partial(self._list, path, query))
+
+    def _list(self, path: str, query: dict[str, str]) -> list[Object] | None:
+        try:
+            return list(self._client.items(path, query))
+        except ApiError as error:
+            if error.code in (403, 404):
+                return None
+            raise
 
 
 def _selector(kind: str, item: Object) -> Object:
@@ -57,17 +77,17 @@ def _selector(kind: str, item: Object) -> Object:
     return {"matchLabels": selector} if selector and kind in ("Service", "ReplicationController") else selector
 
 
-def _would_take(kind: str, item: Object, labels: dict[str, str]) -> bool:
+def _selects(kind: str, item: Object, labels: dict[str, str]) -> bool:
     # Imported here, since most shells have no labels to check.
     from kubectl_secure.policy.network.selectors import parse_selector
 
     selector = _selector(kind, item)
-    if not selector or not parse_selector(selector, "a selector").matches(labels):
-        return False
-    if kind != "Service":
-        return True
-    tolerates = dig(item, "metadata", "annotations", _TOLERATE_UNREADY) == "true"
-    return bool(item["spec"].get("publishNotReadyAddresses")) or tolerates
+    return bool(selector) and parse_selector(selector, "a selector").matches(labels)
+
+
+def _publishes_unready(service: Object) -> bool:
+    tolerates = dig(service, "metadata", "annotations", _TOLERATE_UNREADY) == "true"
+    return bool(service["spec"].get("publishNotReadyAddresses")) or tolerates
 
 
 def _refusal(kind: str, item: Object) -> Refused:

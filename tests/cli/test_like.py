@@ -159,6 +159,7 @@ def test_the_copy_sees_what_the_workload_sees(space):
     wait_until(lambda: any(pod["status"]["phase"] == "Running" for pod in space.pods()), 60)
     look = ("--", "sh", "-c", "env | grep -v ^HOSTNAME= | sort; tail /info/*; touch /tmp/x 2>&1; id")
     original = space.kubectl("exec", "deploy/web", *look).stdout
+    output(space.secure("shell", "--keep", "-l=app=web", "--", "true"))  # A newer pod that its selector matches.
     done = space.secure("shell", "--like=deploy/web", *look)
     assert output(done) == original
     assert [text for text in ("MEMORY=96\n", "HOME=/app\n", "Read-only file") if text not in original] == []

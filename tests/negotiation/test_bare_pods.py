@@ -101,8 +101,14 @@ def test_an_fs_group_that_only_the_controllers_pod_gets_never_reaches_the_claim(
     assert_nothing_is_left(site)
 
 
-def test_a_writable_claim_works_under_a_job_with_room_for_one_pod(site):
+@pytest.mark.parametrize(
+    "rule",
+    ["object.spec.volumes.all(v, v.persistentVolumeClaim.claimName == 'data')", "!has(object.spec.schedulingGates)"],
+    ids=["no other claim", "no gates"],
+)
+def test_a_writable_claim_works_under_a_job_with_room_for_one_pod(site, rule):
     site.vap(OWNED, MESSAGE)
+    site.vap(f"!has(object.spec.volumes) || {rule}")
     site.quota({"pods": "1"})
     folder = site.space.local_volume("data")
     folder.chmod(0o777)

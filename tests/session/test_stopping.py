@@ -186,6 +186,43 @@ def test_a_command_that_runs_on_is_not_blocked_by_its_output(space, relay, kind,
         assert_untouched(space)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("way", ["cut", "killed"])
+def test_half_of_the_input_is_not_taken_for_all_of_it(space, relay, kind, way):
+    session = Session(space, kind)
+    script = "trap 'echo TERM >>$LOG; exit' TERM; echo up; cat >/dev/null && echo commit >>$LOG"
+    process = session.spawn(script, "-i", through=relay)
+    process.stdin.write(b"half\n")
+    process.stdin.flush()
+    time.sleep(2)
+    relay.cut() if way == "cut" else process.kill()
+    assert wait_until(lambda: session.log, 20) == "TERM\n"
+
+
+def test_a_child_with_a_session_of_its_own_is_stopped_too(space):
+    process = Session(space, "exec").spawn("setsid sh -c 'setsid sleep 88 & echo up; wait'; echo")
+    process.terminate()
+    assert process.wait(30) == 143
+    assert_untouched(space, zombies=False)
+
+
+def test_a_reader_that_has_stalled_does_not_block_the_trap(space):
+    session = Session(space, "exec")
+    process = session.spawn(TRAPPING.replace("sleep 300", "yes"), "--grace-period=200")
+    time.sleep(1)
+    process.terminate()
+    assert (process.wait(60), session.log) == (143, CLEAN)
+
+
+def test_an_idle_prompt_is_closed_after_a_cut(space, relay):
+    terminal = start(space).through(relay).terminal("exec", "web")
+    terminal.expect(r"\$ ")
+    time.sleep(1)
+    relay.cut()
+    assert terminal.wait() == 69
+    wait_until(lambda: processes(space, zombies=False) == ["sleep 9999"], 15)
+
+
 def test_on_a_terminal_a_command_runs_on_until_its_output_blocks_and_is_then_stopped(space, relay):
     session = Session(space, "exec")
     script = "trap 'echo TERM >>$LOG; exit' TERM; echo up; sleep 4; echo quiet >>$LOG; seq 999999 & wait"

@@ -92,6 +92,13 @@ def test_a_command_that_cannot_run_ends_as_in_a_shell(space, program, code):
     assert program.encode() in done.stderr
 
 
+def test_tmout_does_not_end_the_session(space):
+    process = space.spawn(
+        "shell", "--image=lab.invalid/bash:1", "--env=TMOUT=1", "--", "ash", "-c", "sleep 3; echo $TMOUT"
+    )
+    assert (process.wait(30), process.stdout.read()) == (0, b"1\n")
+
+
 def test_a_filter_in_the_background_gets_to_write_its_last_output(space):
     done = space.secure("shell", "--image=lab.invalid/bash:1", "--", "bash", "-c", "echo tail > >(sleep 0.5; cat)")
     assert (done.returncode, done.stdout) == (0, b"tail\n")

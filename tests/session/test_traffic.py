@@ -53,7 +53,8 @@ def test_labels_that_would_bring_traffic_or_an_owner_are_refused(space, selectin
     output(space.secure("shell", "-l", "app=other", "--dry-run=server"))
 
 
-def test_a_label_that_a_policy_adds_counts_too(space):
-    space.apply(service(publishNotReadyAddresses=True))
+@pytest.mark.parametrize(("unready", "flags"), [(True, []), (False, ["--keep"])])
+def test_a_label_that_a_policy_adds_counts_too(space, unready, flags):
+    space.apply(service(publishNotReadyAddresses=unready))
     with Webhook(space.cluster, space.name, lambda pod: pod["metadata"]["labels"].update(app="web"), mutating=True):
-        assert space.secure("shell", "--", "true").returncode == 77
+        assert space.secure("shell", *flags, "--", "true").returncode == 77

@@ -31,3 +31,16 @@ runs_script() {
 in_container() {
     [ $$ = 1 ] || [ "/proc/$pid/ns/mnt" -ef /proc/$$/ns/mnt ]
 }
+
+# signal_main SIGNAL
+#
+# Signals the main process of this container, if it is one that we added. Fails otherwise.
+signal_main() {
+    for folder in /proc/[0-9]*; do
+        if read_process "$folder" && [ "$pid" = "$session" ] && in_container && runs_script "$pid" main; then
+            kill "-$1" "$pid"
+            return
+        fi
+    done
+    return 1
+}

@@ -1,16 +1,8 @@
 # shellcheck shell=sh
-# shellcheck disable=SC2086,SC2154  # Lists of numbers are split on purpose, and read_process sets the variables.
+# shellcheck disable=SC2034,SC2086,SC2154  # Variables are shared with other files, and lists are split on purpose.
 # Stop a command as the kubelet stops a container: a signal, a grace period, and then SIGKILL.
 #
 # The scope is either the PID of one wrapper, for the command that it runs, or the word "container".
-
-in_scope() {
-    if [ "$1" = container ]; then
-        [ "$session" != $$ ] && in_container && ! runs_script "$pid" main && ! runs_script "$pid" stop
-    else
-        [ "$session" = "$1" ] || [ "$parent" = "$1" ]
-    fi
-}
 
 # listed WORD LIST
 listed() {
@@ -20,12 +12,46 @@ listed() {
     esac
 }
 
+count_words() {
+    echo $#
+}
+
+# find_sessions WRAPPER_PID
+#
+# Sets sessions to the wrapper's, and those that its descendants have started.
+find_sessions() {
+    sessions=$1 searched=''
+    while [ "$sessions" != "$searched" ]; do
+        searched=$sessions
+        for folder in /proc/[0-9]*; do
+            read_process "$folder" || continue
+            listed "$session" "$sessions" && continue
+            childs_session=$session
+            if read_process "/proc/$parent" && listed "$session" "$sessions"; then
+                sessions="$sessions $childs_session"
+            fi
+        done
+    done
+}
+
+# Whether the process that was last read is one to stop. Our own scripts, other than a wrapper, are not.
+in_scope() {
+    if [ "$1" != container ]; then
+        listed "$session" "$sessions"
+    elif runs_script "$session" '' && ! runs_script "$session" wrapper; then
+        return 1
+    else
+        in_container
+    fi
+}
+
 # find_processes SCOPE
 #
 # Sets wrappers to their PIDs, hup_groups to the process groups of prompts and their foreground jobs, and term_groups
-# to all other groups. A group is written -ID, as kill takes it.
+# to all other groups. A group is written -ID, as kill takes it. Sets idle_prompt if there is a prompt and no job.
 find_processes() {
-    wrappers='' hup_groups='' term_groups='' groups=''
+    wrappers='' hup_groups='' term_groups='' groups='' idle_prompt=''
+    [ "$1" = container ] || find_sessions "$1"
     for folder in /proc/[0-9]*; do
         read_process "$folder" || continue
         in_scope "$1" || continue
@@ -43,6 +69,9 @@ find_processes() {
         fi
         listed "-$group" "$groups" || groups="$groups -$group"
     done
+    if [ "$hup_groups" ] && [ "$(count_words $groups)" = 2 ]; then
+        idle_prompt=1
+    fi
     # In a container that stays, a prompt's background jobs are left to the prompt, as when a terminal is closed.
     if [ "$hup_groups" ] && [ "$1" != container ]; then
         groups=-$1

@@ -13,7 +13,7 @@
 secure_nonce=$1 secure_stdin=$2 secure_linger=$3 secure_home=$4 secure_released='' secure_timer='' secure_watcher=''
 shift 4
 
-trap : INT QUIT TERM
+trap : HUP INT QUIT TERM
 # The client has gone or is stopping the command, so nobody waits for the exit code.
 trap 'secure_released=1; kill -KILL $secure_timer' USR1
 
@@ -58,7 +58,7 @@ secure_count=$# secure_kept=''
 for secure_entry in $(tr '\012\000' '\377\012' </proc/$$/environ); do
     case ${secure_entry%%=*} in
     [0-9]* | *[!A-Za-z0-9_]* | BASH* | IFS | LINENO | OLDPWD | OPTIND | PPID | PS[1-4] | PWD | RANDOM | SECONDS) ;;
-    SHELLOPTS | SHLVL) ;;
+    SHELLOPTS | SHLVL | TMOUT) ;;
     *) continue ;;
     esac
     secure_kept=${secure_kept:-$(env)}
@@ -81,7 +81,7 @@ if [ "$secure_stdin" = none ]; then
     # The client sends nothing, so the end of its stdin means that it has gone. Otherwise see watch_client.sh.
     (
         readers=
-        trap '' INT QUIT TERM
+        trap '' HUP INT QUIT TERM
         trap 'kill -KILL $readers $!; wait; exit' USR2
         read -r _
         discard_output $$
@@ -94,6 +94,8 @@ fi
 print_mark $$
 [ "$secure_released" ] || (exec "$@" 2>&9 8<&- 9>&-)
 code=$?
+# Descriptor 7 shows watch_client.sh that the command has ended.
+exec 7</dev/null
 
 # A filter such as `tee` may still be writing the command's last output. A daemon never ends, so the wait is 2 s at most.
 set +f
