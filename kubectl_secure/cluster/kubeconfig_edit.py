@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import json
 import os
+import subprocess
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import yaml
 
 from kubectl_secure.errors import Unavailable, UsageError
-from kubectl_secure.text.replacement import replace_file, write_temporary
+from kubectl_secure.text.replacement import remove_abandoned, replace_file, temporary_file
 from kubectl_secure.text.splice import Splicer
 from kubectl_secure.text.tree import parse
 
@@ -67,12 +68,18 @@ class Draft:
     @contextlib.contextmanager
     def trial_copy(self) -> Iterator[Path]:
         """Beside the file, so that relative paths lead to the same places."""
-        with self._reporting():
-            copy = write_temporary(self.file.parent, self._encoded())
-        try:
+        for folder in (self.file.parent, self._real.parent):
+            remove_abandoned(folder)
+        with contextlib.ExitStack() as held:
+            with self._reporting():
+                copy = held.enter_context(temporary_file(self.file.parent, self._encoded()))
+                # Its stdin ends when this process does, even by SIGKILL, and it then removes the copy.
+                remover = ["/bin/sh", "-c", 'read -r line; command -p rm -f -- "$1"', "sh", str(copy)]
+                quiet = subprocess.DEVNULL
+                held.enter_context(
+                    subprocess.Popen(remover, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+                )
             yield copy
-        finally:
-            copy.unlink(missing_ok=True)
 
     def save(self) -> None:
         with self._reporting(), contextlib.ExitStack() as held:

@@ -46,3 +46,9 @@ class Attempts:
     def clear(self) -> None:
         for path in (self._failure, self._unanswered):
             path.unlink(missing_ok=True)
+
+
+def remove_old_failures() -> None:
+    for path in lock_folder().glob("*.failed"):
+        if abs(time.time() - path.stat().st_mtime) > FAILURE_SECONDS:
+            path.unlink(missing_ok=True)

@@ -35,6 +35,9 @@ class Conversion:
     notes: tuple[str, ...] = ()
     refresh_token: str = field(default="", repr=False)
     id_token: str = field(default="", repr=False)
+    from_kubelogin: bool = False
+    # Whether the arguments and the store get all that the entry's exec or auth-provider held.
+    complete: bool = False
 
 
 def convert(user: Entry) -> Conversion:
@@ -50,7 +53,8 @@ def convert(user: Entry) -> Conversion:
         for lead in _KUBELOGIN:
             if words[: len(lead)] == lead:
                 return _from_kubelogin(words[len(lead) :], user)
-    return Conversion(["cache", "--", stanza.path("command") if os.path.dirname(command) else command, *arguments])
+    program = stanza.path("command") if os.path.dirname(command) else command
+    return Conversion(["cache", "--", program, *arguments], complete=True)
 
 
 def _from_provider(provider: Entry) -> Conversion:
@@ -63,7 +67,10 @@ def _from_provider(provider: Entry) -> Conversion:
     if missing := [key for key in ("idp-issuer-url", "client-id") if not config.text(key)]:
         raise provider.fault(f"its auth-provider has no {missing[0]}", _GIVE_A_SOURCE)
     flags = [(flag, config.text(key)) for key, flag in _PROVIDER_FLAGS.items() if config.text(key)]
-    return Conversion(_oidc(flags, provider), (), config.text("refresh-token"), config.text("id-token"))
+    complete = set(config.fields) <= {*_PROVIDER_FLAGS, "refresh-token", "id-token"}
+    return Conversion(
+        _oidc(flags, provider), (), config.text("refresh-token"), config.text("id-token"), complete=complete
+    )
 
 
 def _from_kubelogin(words: list[str], user: Entry) -> Conversion:
@@ -74,7 +81,7 @@ def _from_kubelogin(words: list[str], user: Entry) -> Conversion:
             notes.append("--token-cache-storage=disk is left out, so that no token is kept in a plain file")
         elif name not in _DROPPED:
             flags.append((name, value))
-    return Conversion(_oidc(flags, user), tuple(notes))
+    return Conversion(_oidc(flags, user), tuple(notes), from_kubelogin=True, complete=True)
 
 
 def _flags(words: list[str]) -> Iterator[tuple[str, str | None]]:

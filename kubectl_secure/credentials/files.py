@@ -3,47 +3,45 @@
 import contextlib
 import fcntl
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from kubectl_secure.errors import Unavailable
+from kubectl_secure.text.replacement import temporary_file
+
+TEMPORARY_PREFIX = ".new-"
 
 
 def write_private(path: Path, data: bytes) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".new-")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
+    with temporary_file(path.parent, data, TEMPORARY_PREFIX) as temporary:
+        temporary.replace(path)
 
 
 @contextlib.contextmanager
 def locked(path: Path, patience: float, what: str) -> Iterator[None]:
-    """The kernel lets go when the holder dies, so a lock is never stale. The file is never removed, nor written."""
+    """The kernel lets go when the holder dies, so a lock is never stale. Only the holder removes the file."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + patience
+    while (descriptor := _take(path)) is None:
+        if time.monotonic() >= deadline:
+            raise Unavailable(f"another process has been busy with {what} for {patience:g} s")
+        time.sleep(0.02)
     try:
-        deadline = time.monotonic() + patience
-        while not _take(descriptor):
-            if time.monotonic() > deadline:
-                raise Unavailable(f"another process has been busy with {what} for {patience:g} s")
-            time.sleep(0.02)
         yield
     finally:
+        with contextlib.suppress(OSError):
+            path.unlink()
         os.close(descriptor)
 
 
-def _take(descriptor: int) -> bool:
-    try:
+def _take(path: Path) -> int | None:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        # The last holder may have removed the file since we opened it.
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            return descriptor
+    os.close(descriptor)
+    return None

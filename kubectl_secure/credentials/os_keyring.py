@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.credentials.folders import has_home
 from kubectl_secure.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class KeyringLocked(Unavailable):
 
 def store_key(*, create: bool, interactive: bool) -> bytes | None:
     """None when there is no keyring, or no key and none is to be made. A locked keyring is neither of those."""
+    if not has_home():
+        return None  # The keyring library cannot start without one.
     seconds = PROMPT_SECONDS if interactive else UNATTENDED_SECONDS
     return _within(seconds, lambda: _read_or_make(create))
 

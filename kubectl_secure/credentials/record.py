@@ -7,12 +7,14 @@ are authenticated with it, so a record that is renamed, or copied over another, 
 import dataclasses
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from kubectl_secure.credentials import hit
 from kubectl_secure.credentials.source import Issued
 
 _HEADER = b"KSEC\x01"
@@ -30,6 +32,14 @@ class Record:
     state: dict[str, Any] = field(default_factory=dict, repr=False)
     # By variant.
     issued: dict[str, Issued] = field(default_factory=dict)
+    # Digests of the variables and the cluster info of the last call, which tell stanzas with the same arguments apart.
+    # Records from the first release have neither.
+    environment: dict[str, str] | None = field(default=None, repr=False)
+    cluster: str = ""
+
+
+def describe_environment(variables: Sequence[str]) -> dict[str, str]:
+    return {name: hit.digest(value) for name, value in hit.environment(variables).items()}
 
 
 def seal(record: Record, key: bytes) -> bytes:

@@ -3,10 +3,13 @@
 import abc
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from kubectl_secure.cluster.expiry import certificate_expiry, jwt_claims
+from kubectl_secure.credentials import hit
 from kubectl_secure.errors import Refused
 
 Shield = Callable[[], AbstractContextManager[None]]
@@ -25,11 +28,40 @@ class Issued:
     subject: str = ""
     # When to get the next. By default a minute before it expires, or a fifth of its life if that is less.
     renew_at: float = 0.0
+    # The clock when it came, by which a later correction of the clock is noticed.
+    received: float = 0.0
+    booted_at: float = 0.0
+    boot_id: str = ""
 
     def __post_init__(self) -> None:
         if not self.renew_at:
             margin = min(_LONGEST_MARGIN, (self.expires - time.time()) / 5)
             object.__setattr__(self, "renew_at", self.expires - margin)
+
+    def stamped(self) -> "Issued":
+        return replace(self, received=time.time(), booted_at=hit.booted_at(), boot_id=_boot_id())
+
+    def by_present_clock(self) -> "Issued":
+        """With its times moved back as far as the clock has been set back since it came."""
+        expires, renew_at = self.expires, self.renew_at
+        same_boot = bool(self.boot_id) and self.boot_id == _boot_id()
+        set_back = max(self.received - time.time(), self.booted_at - hit.booted_at() if same_boot else 0)
+        if set_back > hit.CLOCK_TOLERANCE:
+            expires -= set_back
+            # The clock may have gone back further than can be seen, and a new token needs no approval.
+            renew_at = renew_at - set_back if self.certificate else time.time() - 1
+        if not same_boot:
+            # A correction across a reboot cannot be measured, so the credential's own date counts too.
+            stated = certificate_expiry(self.certificate) if self.certificate else jwt_claims(self.token).get("exp")
+            if isinstance(stated, int | float) and stated < expires:
+                expires, renew_at = stated, renew_at - (expires - stated)
+        return replace(self, expires=expires, renew_at=renew_at).stamped()
+
+
+def _boot_id() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
 
 
 class LoginNeeded(Refused):
@@ -58,6 +90,8 @@ class Session:
         self.uninterrupted = uninterrupted
         # It is saved when the source returns or raises. Call this too the moment it holds what cannot be had again.
         self.save = save
+        # Set it before `save` when a login may be another person's. The session's other credentials are then dropped.
+        self.person_changed = False
 
 
 class Source(abc.ABC):
@@ -68,6 +102,8 @@ class Source(abc.ABC):
     label: str
     # It cannot be had again by logging in, so it needs a store that outlives a logout or a reboot.
     durable = False
+    # Whoever logs in decides the identity, so there must never be two records of it.
+    is_login = False
     # The longest that `obtain` can take, which is how long the other callers wait for it.
     patience = 120.0
 
@@ -78,6 +114,18 @@ class Source(abc.ABC):
     def variant(self, caller: Caller) -> str:
         """Which of the session's credentials is wanted, where one session gives several."""
         return ""
+
+    def cacheable(self) -> bool:
+        """False when `identity` cannot tell who the next credential would name. Nothing is then kept."""
+        return True
+
+    def inputs_are_listed(self) -> bool:
+        """False when `identity` reads more than `variables` and `files`, so that each call must work it out."""
+        return True
+
+    def variables(self) -> Sequence[str]:
+        """Those that `identity` was read from, as patterns for `hit.environment`. No other can spoil a hit."""
+        return ()
 
     def files(self) -> Sequence[str]:
         """The files, present or not, that `identity` was read from. A hit is served only while they are unchanged."""

@@ -74,5 +74,5 @@ def test_kubelogin_is_converted_and_logout_revokes(space, provider):
     assert not status(space)[0]["unansweredLogin"]
 
     ca.unlink()
-    assert "was not revoked" in auth(space, "logout")[1]
+    assert "was not revoked" in auth(space, "logout", code=69)[1]
     assert status(space)[0]["state"] == "absent"

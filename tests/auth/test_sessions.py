@@ -8,6 +8,8 @@ import pytest
 
 from tests.auth.desk import V1BETA1, auth, give, plugin, runs, status, whoami
 
+CACHE = ("cache", "--ttl=1h", "--")
+
 
 def ours(*words, **more) -> dict:
     return {"exec": {"apiVersion": V1BETA1, "command": "kubectl-secure", "args": ["credential", *words], **more}}
@@ -16,7 +18,7 @@ def ours(*words, **more) -> dict:
 @pytest.fixture
 def cached(space):
     env = [{"name": "PROFILE", "value": "prod"}]
-    give(space, ours("cache", "--", plugin(space.home, space.token)["command"], env=env, provideClusterInfo=True))
+    give(space, ours(*CACHE, plugin(space.home, space.token)["command"], env=env, provideClusterInfo=True))
     return space
 
 
@@ -42,7 +44,7 @@ def test_login_gets_the_identity_that_kubectl_gets(cached):
 
 def test_logout_leaves_other_users_and_all_takes_the_unreadable(cached):
     stanza = ("--exec-command=kubectl-secure", f"--exec-api-version={V1BETA1}", "--exec-env=PROFILE=dev")
-    words = (f"--exec-arg={word}" for word in ("credential", "cache", "--", cached.home / "cloud"))
+    words = (f"--exec-arg={word}" for word in ("credential", *CACHE, cached.home / "cloud"))
     cached.kubectl("config", "set-credentials", "dev", *stanza, *words)
     whoami(cached), whoami(cached, "--user=dev")
     auth(cached, "logout")
@@ -53,8 +55,19 @@ def test_logout_leaves_other_users_and_all_takes_the_unreadable(cached):
     file.write_bytes(b"damaged")
     assert status(cached, "--user=dev")[0]["state"] == "unreadable"
     cached.kubeconfig.write_text("{")
-    assert "could not be read" in auth(cached, "logout", "--all")[1]
+    assert "could not be read" in auth(cached, "logout", "--all", code=69)[1]
     assert not file.exists() and not list(cached.runtime.rglob("token-*"))
+
+
+def test_logout_leaves_a_stanza_with_the_same_arguments_in_another_kubeconfig(cached):
+    whoami(cached)
+    mine = cached.kubeconfig.read_text()
+    cached.kubeconfig.write_text(mine.replace("value: prod", "value: dev").replace('"prod"', '"dev"'))
+    whoami(cached)
+    assert "left the plugin cloud" in auth(cached, "logout")[1]
+    cached.kubeconfig.write_text(mine)
+    whoami(cached)
+    assert runs(cached.home) == ["prod", "dev"]
 
 
 def test_a_locked_keyring_is_reported_and_does_not_prevent_a_logout(cached, keyring):

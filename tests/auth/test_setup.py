@@ -28,7 +28,7 @@ def test_a_plugin_is_wrapped_once_in_the_file_that_defines_it(space):
     assert whoami(space) == space.user
     assert "unchanged" in auth(space, "setup")[0]
     assert (users.read_bytes(), space.kubeconfig.read_bytes()) == (written, other)
-    assert runs(folder) == ["prod"]
+    assert runs(folder) == ["prod"] * 3 and "will run on every call" in err
     assert sorted(os.listdir(folder)) == ["cloud", "runs", "users"]
 
 
@@ -98,6 +98,31 @@ def test_a_dry_run_shows_no_secret_and_touches_nothing(offline, config):
     assert "hunter" not in out + err
     assert (file.read_bytes(), sorted(offline.home.rglob("*"))) == before
     assert not os.listdir(offline.runtime)
+
+
+@pytest.mark.parametrize(
+    ("user", "words", "kept"),
+    [
+        ({"exec": {"command": "login", "args": ["-p", "hunter2"]}}, "cache -- other", True),
+        ({"exec": {"command": "login", "args": ["eks"]}}, "cache -- other", True),
+        (
+            {"exec": {"command": "kubectl-secure", "args": ["credential", "cache", "--", "a", "hunter2"]}},
+            "cache -- b",
+            True,
+        ),
+        ({"tokenFile": "/only/here"}, "cache -- other", True),
+        (
+            {"exec": {"command": "login", "args": ["hunter2"], "env": [{"name": "GH_PAT", "value": "hunter3"}]}},
+            "",
+            False,
+        ),
+        ({"exec": {"command": "login", "args": ["-p", "hunter2"]}}, "cache --ttl=1m -- login -p hunter2", False),
+    ],
+)
+def test_an_entry_is_kept_unless_all_of_it_lives_on(offline, config, user, words, kept):
+    config(user)
+    out, err = auth(offline, "setup", "--dry-run", *words.split())
+    assert ("+- name: test-original\n" in out, "hunter" in out + err) == (kept, False)
 
 
 @pytest.mark.parametrize(

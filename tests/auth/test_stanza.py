@@ -40,7 +40,7 @@ def test_conversion(old, new):
         "oidc --certificate-authority {}ca --oidc-client-secret-file={}s --browser-command=firefox --account a/b",
         "oidc --skip-open-browser --browser-command {}bin/browser",
         "service-account --kubeconfig={}config --name --kubeconfig -n ci",
-        "cache --watch {}file -- {}bin/plugin --watch file",
+        "cache -- {}bin/plugin --watch file",
         "vault --ca-cert {}ca --mount a/b",
     ],
 )
@@ -55,14 +55,31 @@ def test_paths_become_absolute(words):
         {"username": "ada", "password": "{}"},
         {"auth-provider": {"name": "oidc", "config": {"refresh-token": "{}", "client-id": "k"}}},
         {"exec": {"args": ["get-token", "--oidc-client-secret", "{}", "--token-cache-storage=none"]}},
-        {"exec": {"args": ["--oidc-use-access-token", "--oidc-client-secret={}", "--subject-token-file=/f"]}},
-        {"exec": {"args": ["--proxy-url=http://ada:{}@proxy:3128"], "env": []}},
+        {"exec": {"args": ["--oidc-use-access-token", "--oidc-client-secret={}", "--oidc-client-id=k"]}},
+        {"exec": {"args": ["--proxy-url={}"], "env": []}},
+        {"exec": {"command": "login", "args": ["-p", "{}", "--region", "eu", "{}", "--pat={}"]}},
+        {"exec": {"args": ["credential", "cache", "--ttl", "1m", "--", "/bin/sh", "-c", "{}"]}},
+        {"exec": {"env": [{"name": "GH_PAT", "value": "{}"}], "installHint": "{}"}},
+        {"auth-provider": {"name": "other", "config": {"cookie": "{}"}}, "as-user-extra": {"ticket": ["{}"]}},
         {"exec": {"env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "{}"}, {"name": "AWS_PROFILE", "value": "p"}]}},
     ],
 )
 def test_the_secret_is_found_and_nothing_else_is_masked(user):
     assert secrets(user) == {"{}"}
     assert repr(masked(user)) == repr(user).replace("{}", "REDACTED")
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["-phunter", "-p --hunter", "--address=https://ada:hunter@host", "--address https://host?k=hunter", "A=hunter"],
+)
+def test_a_secret_that_looks_like_something_else_is_masked(words):
+    assert "hunter" not in repr(masked({"exec": {"args": words.split()}}))
+
+
+def test_a_relative_watch_is_watched_both_here_and_in_the_working_folder():
+    words = with_absolute_paths(["cache", "--watch", "file", "--", "plugin"])
+    assert words == ["cache", "--watch=file", "--watch", f"{Path.cwd()}/file", "--", "plugin"]
 
 
 @pytest.mark.parametrize(

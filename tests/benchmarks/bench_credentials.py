@@ -21,7 +21,7 @@ def installed(tmp_path_factory):
 
 
 def test_a_hit(offline, installed, tmp_path):
-    call = [installed, "credential", "cache", "--", *Plugin(tmp_path).command]
+    call = [installed, "credential", "cache", "--ttl=1h", "--", *Plugin(tmp_path).command]
     python = installed.resolve().with_name("python")
     nothing = offline.home / ".bin/kubectl-nothing"
     nothing.symlink_to(shutil.which("true"))

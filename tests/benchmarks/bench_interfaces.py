@@ -35,7 +35,7 @@ def test_each_interface(space, tmp_path):
         "doctor": ["doctor"],
         "reach": ["reach", "--to", "pod/idle"],
         "auth status": ["auth", "status"],
-        "credential, a hit": ["credential", "cache", "--", *Plugin(tmp_path).command],
+        "credential, a hit": ["credential", "cache", "--ttl=1h", "--", *Plugin(tmp_path).command],
     }
     programs = [
         [space.cluster.kubectl_path, "secure"],

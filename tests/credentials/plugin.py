@@ -27,6 +27,8 @@ class Plugin:
         (folder / "plugin.py").write_text(_SCRIPT)
         (folder / "runs").touch()
         self.command = [sys.executable, "-SE", str(folder / "plugin.py")]
+        # Without some such flag, a plugin that `cache` does not know is run each time.
+        self.watched = [f"--watch={folder}/account"]
         self.plan()
 
     def plan(self, **plan) -> None:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from datetime import datetime
+from pathlib import Path
 
 import yaml
 
@@ -17,7 +18,14 @@ config.load_kube_config(context="plugin")
 print(client.AuthenticationV1Api().create_self_subject_review({}).status.user_info.username)"""
 _CLOCK = """
 import os, time
-time.time = lambda real=time.time: real() + float(os.environ["CLOCK_AHEAD"])"""
+time.time = lambda real=time.time: real() + float(os.environ["CLOCK_AHEAD"])
+time.clock_gettime = lambda clock, real=time.clock_gettime: real(clock) + float(os.environ["CLOCK_UPTIME"])"""
+
+
+def clock(home: Path, ahead: float, uptime: float = 0) -> Changes:
+    """The variables under which the plugin's clock is off. `uptime` is how much of that has really passed."""
+    (home / "sitecustomize.py").write_text(_CLOCK)
+    return {"PYTHONPATH": home, "CLOCK_AHEAD": str(ahead), "CLOCK_UPTIME": str(uptime)}
 
 
 class Stanza:
@@ -60,8 +68,7 @@ class Stanza:
 
     def clock(self, ahead: float) -> Changes:
         """The variables under which the plugin's clock is off, and the cluster's is not."""
-        (self.space.home / "sitecustomize.py").write_text(_CLOCK)
-        return {"PYTHONPATH": self.space.home, "CLOCK_AHEAD": str(ahead)}
+        return clock(self.space.home, ahead)
 
     def accepts(self, token: str, audiences: tuple[str, ...] = ()) -> bool:
         review = {"spec": {"token": token, "audiences": audiences}}

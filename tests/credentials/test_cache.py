@@ -27,7 +27,7 @@ def plugin(tmp_path):
 @pytest.fixture
 def ask(offline, plugin):
     def ask(*flags, env=None, code=0, extra=()):
-        done = offline("credential", "cache", *flags, "--", *plugin.command, *extra, env=env)
+        done = offline("credential", "cache", *plugin.watched, *flags, "--", *plugin.command, *extra, env=env)
         assert done.returncode == code, done.stderr
         if code:
             assert done.stdout == b""
@@ -82,7 +82,7 @@ def test_a_request_that_cannot_be_understood(ask, text):
 
 def test_a_hit_imports_nothing_heavy(offline, ask, plugin):
     watching = {"PYTHONPROFILEIMPORTTIME": "1"}
-    call = ("credential", "cache", "--", *plugin.command)
+    call = ("credential", "cache", *plugin.watched, "--", *plugin.command)
     miss, hit = (offline(*call, env=watching).stderr.decode().split() for _ in range(2))
     assert {"click", "keyring", "cryptography"} <= set(miss)
     assert not {"click", "keyring", "cryptography", "requests", "yaml", "ssl", "dataclasses"} & set(hit)
@@ -138,7 +138,7 @@ def test_renewal_comes_before_expiry_and_an_outage_then_is_ridden_out(offline, a
     plugin.plan(life=16)
     first = ask()
     plugin.plan(fail=True)
-    call = ("credential", "cache", "--", *plugin.command)
+    call = ("credential", "cache", *plugin.watched, "--", *plugin.command)
     done = wait_until(lambda: (done := offline(*call)) and len(plugin.runs) == 2 and done)
     assert (done.returncode, json.loads(done.stdout)) == (0, first)
     plugin.plan()
@@ -147,13 +147,15 @@ def test_renewal_comes_before_expiry_and_an_outage_then_is_ridden_out(offline, a
 
 def test_a_failure_is_not_repeated_at_once(offline, plugin):
     plugin.plan(fail=True)
-    codes = [offline("credential", "cache", "--", *plugin.command).returncode for _ in range(3)]
+    codes = [offline("credential", "cache", *plugin.watched, "--", *plugin.command).returncode for _ in range(3)]
     assert (codes, len(plugin.runs)) == ([69] * 3, 1)
 
 
 def test_fifty_callers_cause_one_run(offline, plugin, keyring):
     plugin.plan(delay=1)
-    callers = [offline.spawn("credential", "cache", "--", *plugin.command, env=keyring.env) for _ in range(50)]
+    callers = [
+        offline.spawn("credential", "cache", *plugin.watched, "--", *plugin.command, env=keyring.env) for _ in range(50)
+    ]
     assert len({caller.communicate(timeout=120) for caller in callers}) == 1
     assert ({caller.returncode for caller in callers}, len(plugin.runs), len(keyring.secrets())) == ({0}, 1, 1)
 
@@ -245,7 +247,7 @@ def test_none_keeps_nothing(offline, ask):
 
 def wrap(space, plugin, version=V1BETA1):
     stanza = {"apiVersion": version, "command": "kubectl-secure", "interactiveMode": "IfAvailable"}
-    stanza |= {"args": ["credential", "cache", "--", *plugin.command], "provideClusterInfo": True}
+    stanza |= {"args": ["credential", "cache", *plugin.watched, "--", *plugin.command], "provideClusterInfo": True}
     kubeconfig.write(space.kubeconfig, space.cluster.connection, {"exec": stanza}, space.name)
 
 

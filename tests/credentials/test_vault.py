@@ -60,6 +60,19 @@ def test_another_vault_login_is_another_identity(stanza, vault):
     assert powerless not in said
 
 
+def test_a_token_helper_wins_over_a_file_that_an_earlier_login_left(stanza, vault):
+    home = stanza.space.home
+    stanza.status()
+    (home / "helper").write_text(f'#!/bin/sh\n[ "$1" = get ] && cat {home}/kept\n')
+    (home / "helper").chmod(0o755)
+    (home / ".vault").write_text(f'# token_helper = "/old"\ntoken_helper = "{home}/helper"\n')
+    (home / "kept").write_text(vault.token(CREDENTIALS))
+    assert stanza.status() == stanza.status()
+    assert len(bindings(stanza.space)) == 2
+    (home / "kept").write_text(vault.token("elsewhere"))
+    assert "permission denied" in stanza.failure(77)
+
+
 def test_the_request_carries_duration_and_audience(stanza):
     status = stanza.status("--duration=15m", "--audience=registry", env=stanza.clock(7200))
     assert 890 < seconds_left(status) - 7200 <= 900

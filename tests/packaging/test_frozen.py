@@ -57,7 +57,7 @@ def test_the_archive_installs_and_works_with_no_python(space, keyring, tmp_path)
     checked = space.secure("check", "--offline", "-f", "-", input=DEPLOYMENT)
     assert (checked.returncode, b"runAsNonRoot" in checked.stdout) == (77, True), checked.stderr
 
-    login = ("cache", "--token-cache-storage=keyring", "--", wrapped_plugin(space))
+    login = ("cache", "--ttl=1h", "--token-cache-storage=keyring", "--", wrapped_plugin(space))
     assert token(space, *login, env=keyring.env) == token(space, *login, env=keyring.env) == "wrapped"
     assert not re.search("LD_LIBRARY_PATH|_PYI_|kubectl-secure/release", (space.home / "seen").read_text())
     for remembered in space.runtime.iterdir():

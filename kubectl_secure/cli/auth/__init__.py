@@ -16,6 +16,8 @@ SUBCOMMANDS = {
     "logout": "Revoke and remove one identity's credentials, or all",
     "status": "List identities, where each is stored, and when it expires",
 }
+# In `context.meta`: what holds back Ctrl-C around a request whose answer must not be lost.
+UNINTERRUPTED = "uninterrupted"
 _HELP = """\
 Usage: kubectl secure auth COMMAND [FLAGS]
 
@@ -48,7 +50,9 @@ def main(arguments: list[str]) -> int:
         raise UsageError(f"auth {name} takes nothing after --")
     command = importlib.import_module(f"{__name__}.{name}").command
     try:
-        with command.make_context(f"kubectl secure auth {name}", arguments) as context, Interrupts(None).installed():
+        context = command.make_context(f"kubectl secure auth {name}", arguments)
+        with context, Interrupts(None).installed() as interrupts:
+            context.meta[UNINTERRUPTED] = interrupts.postponed
             command.invoke(context)
     except BrokenPipeError:
         raise

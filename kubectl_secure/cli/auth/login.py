@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from kubectl_secure.cli.argv import Command
+from kubectl_secure.cli.auth import UNINTERRUPTED
 from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
 from kubectl_secure.cli.auth.selection import cluster_info, read_call, select
 from kubectl_secure.cli.auth.users import note_sharing
@@ -20,10 +21,12 @@ from kubectl_secure.errors import Unavailable
 
 
 @click.command(cls=Command, options_metavar="[--context NAME | --user NAME]")
-def command(**params: Any) -> None:
+@click.pass_context
+def command(click_context: click.Context, /, **params: Any) -> None:
     """Log in afresh as the context's user, and say who the server takes you for.
 
-    After a login that nobody answered, background programs start no other until you run this.
+    The earlier login is then revoked. After a login that nobody answered, background programs start no other until
+    you run this.
 
     \b
     Examples:
@@ -36,7 +39,8 @@ def command(**params: Any) -> None:
     require_plugin_runs(target)
     cluster = cluster_info(stanza, selection.flags)
     with stanza.entered():
-        issued = Broker(read_call(stanza.arguments), cluster, interactive=terminal_is_free(), login=True).supply()
+        broker = Broker(read_call(stanza.arguments), cluster, interactive=terminal_is_free(), login=True)
+        issued = broker.supply(click_context.meta[UNINTERRUPTED])
     # Not through the stanza again, which would be a second login where nothing is stored.
     key_pair = (Pem(data=issued.certificate.encode()), Pem(data=issued.key.encode())) if issued.key else None
     try:

@@ -1,53 +1,241 @@
-"""Move the session of an `auth-provider: oidc` into the store, so that converting it costs no login."""
+"""Take over the login that a converted entry had, without changing who any user is."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from kubectl_secure.cli.auth.selection import read_call
-from kubectl_secure.cluster.exec_plugin import terminal_is_free
+from kubectl_secure.cluster import kubeconfig
+from kubectl_secure.cluster.exec_plugin import WAIT_SECONDS, terminal_is_free
 from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.cluster.kubeconfig import Entry, Kubeconfig
+from kubectl_secure.cluster.kubeconfig_edit import Draft
 from kubectl_secure.console import console
-from kubectl_secure.credentials.broker import Broker, identity_lock
+from kubectl_secure.credentials import live
+from kubectl_secure.credentials.broker import Broker
 from kubectl_secure.credentials.conversion import Conversion
 from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.inventory import ever_used, holdings
 from kubectl_secure.credentials.record import Record
+from kubectl_secure.credentials.source import Caller, Session, Shield
 from kubectl_secure.credentials.sources.oidc.source import OidcSource
 from kubectl_secure.credentials.stanza import Stanza
-from kubectl_secure.credentials.store import choose_store
+from kubectl_secure.credentials.store import Store, identity_lock
+from kubectl_secure.errors import Failure
+
+if TYPE_CHECKING:
+    from kubectl_secure.credentials.sources.oidc.discovery import Provider
+
+# The scope that asks for each claim.
+_SCOPE_OF_CLAIM = {"email": "email", "groups": "groups", "name": "profile", "preferred_username": "profile"}
 
 
-def is_someone_elses(stanza: Stanza, conversion: Conversion) -> bool:
-    """Each auth-provider had a session of its own, and our stanzas share one for each issuer and client."""
+def may_be_someone_elses(stanza: Stanza, conversion: Conversion, user: str, config: Kubeconfig) -> bool:
+    """Our stanzas share one login for each issuer and client, where the old entries may each have had their own."""
+    if conversion.from_kubelogin:
+        return _kubelogin_kept_it_apart(stanza, user, config)
     subject = jwt_claims(conversion.id_token).get("sub")
-    if not (subject or conversion.refresh_token) or not ever_used():
+    if not (subject or conversion.refresh_token):
         return False
-    name = Broker(read_call(stanza.arguments), {}, interactive=False).name
-    records = (holding.read() for holding in holdings(interactive=terminal_is_free()) if holding.name == name)
-    sessions = [
-        record.state for record in records if record and (record.state.get("refresh_token") or record.state.get("sub"))
-    ]
-    # An unknown person counts as another, unless the session grew from this very token in an earlier try.
-    origin = digest(conversion.refresh_token)
-    return any(state.get("origin") != origin and not (subject and state.get("sub") == subject) for state in sessions)
+    for record in _records(stanza):
+        if not record:
+            return True
+        if conversion.refresh_token:
+            if (record.state.get("refresh_token") or record.state.get("sub")) and not _grew_from(record, conversion):
+                return True
+        elif record.state.get("sub") not in (None, subject):
+            return True
+    return False
 
 
-def carry_over(stanza: Stanza, conversion: Conversion) -> None:
-    call = read_call(stanza.arguments)
-    if not conversion.refresh_token or not isinstance(call.source, OidcSource):
-        return
-    name = Broker(call, {}, interactive=False).name
-    with identity_lock(name, call.source.patience):
-        store = choose_store(call.storage, durable=False, interactive=terminal_is_free())
-        assert store  # A conversion never asks for none.
-        record = store.load(name) or Record(name, call.source.kind, call.source.label, [call.arguments])
-        # One that is there already may be the successor of the kubeconfig's, which is then spent.
-        if not record.state.get("refresh_token"):
-            record.state |= {
-                "refresh_token": conversion.refresh_token,
-                "origin": digest(conversion.refresh_token),
-                "scopes": list(dict.fromkeys(["openid", *call.source.settings.scopes])),
-                "sub": jwt_claims(conversion.id_token).get("sub"),
-                "name": "",
-                "claims": [],
-            }
+def _kubelogin_kept_it_apart(stanza: Stanza, user: str, config: Kubeconfig) -> bool:
+    """kubelogin keeps a login for each set of scopes, secret, CA and so on, in a folder that variables can move."""
+    others = [Stanza.of(entry) for entry in config.users.values() if entry.name != user]
+    for record in _records(stanza):
+        if not record:
+            return True
+        others += [replace(stanza, arguments=arguments) for arguments in record.calls]
+    for other in others:
+        with contextlib.suppress(Failure):
+            if not other or other.arguments[:1] != ["oidc"] or _name(other) != _name(stanza):
+                continue
+            if _kubelogin_key(other) != _kubelogin_key(stanza):
+                return True
+    return False
+
+
+def _kubelogin_key(stanza: Stanza) -> object:
+    settings = _source(stanza).settings
+    folder = [pair for pair in stanza.environment if pair[0] in ("KUBECACHEDIR", "HOME")]
+    return settings.scopes, settings.client_secret, settings.connection, settings.use_access_token, folder
+
+
+def shared_if_same_person(apart: Stanza, uninterrupted: Shield) -> Stanza:
+    """Log in as the stanza that ends in `--account`. If that is the shared login's person, it replaces that login."""
+    shared = replace(apart, arguments=apart.arguments[:-1])
+    theirs = _shared_state(shared)
+    if not theirs.get("sub"):
+        return apart
+    with _opened(apart) as (store, record):
+        if store and not record.state:
+            # On Dex this login ends the same person's other one, so it must be able to serve those stanzas too.
+            record.state["also_ask"] = theirs["scopes"] if theirs.get("refresh_token") else []
             store.save(record)
-    if store.kind == "memory":
-        console.note(f"with no keyring, the session is kept {store.description}; after that, log in again")
+    Broker(read_call(apart.arguments), {}, interactive=terminal_is_free()).supply(uninterrupted)
+    with _opened(apart) as (store, record), _opened(shared) as (shared_store, old), uninterrupted():
+        if not (store and shared_store) or record.state.get("sub") != old.state.get("sub"):
+            return apart
+        replaced = [*old.state.get("unrevoked", []), *filter(None, [old.state.get("refresh_token")])]
+        kept = {"unrevoked": replaced, "separate": old.state.get("separate")}
+        state = record.state | {key: value for key, value in kept.items() if value}
+        shared_store.save(replace(old, state=state, issued=old.issued | record.issued))
+        store.remove(record.name)
+        live.withdraw(record.name)
+    return shared
+
+
+class ImportedLogin:
+    """The refresh token of an `auth-provider: oidc`. Until the entry is replaced, it gets each successor too."""
+
+    def __init__(self, user: Entry, stanza: Stanza, conversion: Conversion) -> None:
+        self._user, self._stanza, self._conversion = user, stanza, conversion
+        self._in_kubeconfig = conversion.refresh_token
+        self.is_alive = True
+
+    @property
+    def was_rotated(self) -> bool:
+        return self._in_kubeconfig != self._conversion.refresh_token
+
+    def take_over(self, uninterrupted: Shield) -> list[str]:
+        """Store it and refresh it. Returns the scopes that its login was granted, which a later login needs too."""
+        from kubectl_secure.credentials.sources.oidc.discovery import discover
+        from kubectl_secure.credentials.sources.oidc.person import refreshed
+        from kubectl_secure.credentials.sources.oidc.refresh import forget_login
+
+        with _opened(self._stanza) as (store, record):
+            assert store  # A conversion never asks for none.
+            if store.kind == "memory":
+                console.note(f"with no keyring, the session is kept {store.description}; after that, log in again")
+            state = record.state
+            # One that grew from this token is its successor, and the kubeconfig's is then spent.
+            if not _grew_from(record, self._conversion):
+                forget_login(state)
+                state.update(refresh_token=self._in_kubeconfig, origin=digest(self._in_kubeconfig), name="", claims=[])
+                state.update(sub=jwt_claims(self._conversion.id_token).get("sub"), in_kubeconfig=state["origin"])
+            source = _source(with_scopes(self._stanza, state.get("scopes", [])))
+            state["scopes"] = source.settings.login_scopes
+
+            def save() -> None:
+                try:
+                    store.save(record)
+                finally:
+                    self._write_back(store, record)
+
+            provider = discover(source.settings)
+            save()
+            issued = refreshed(provider, Session(state, save, uninterrupted))
+            self.is_alive = "refresh_token" in state
+            token = issued.token if issued else self._conversion.id_token
+            scopes = list(dict.fromkeys([*source.settings.login_scopes, *_granted_scopes(state, token, provider)]))
+            if issued:
+                state["scopes"] = scopes
+                variant = _source(with_scopes(self._stanza, scopes)).variant(Caller({}, False, lambda: None))
+                record.issued = {variant: issued.stamped()}
+                live.withdraw(record.name)
+            if state:
+                store.save(record)
+            else:
+                store.remove(record.name)
+        return scopes
+
+    def is_same_person_as(self, shared: Stanza) -> bool:
+        subject = jwt_claims(self._conversion.id_token).get("sub")
+        return bool(subject) and _shared_state(shared).get("sub") == subject
+
+    def hand_back(self) -> None:
+        """After a failed setup, kubectl goes on refreshing the entry, so a copy here would soon be a spent token."""
+        with _opened(self._stanza) as (store, record):
+            if store and "in_kubeconfig" in record.state:
+                self._write_back(store, record)
+                store.remove(record.name)
+                live.withdraw(record.name)
+
+    def keep(self) -> None:
+        with _opened(self._stanza) as (store, record):
+            if store and record.state.pop("in_kubeconfig", None):
+                store.save(record)
+
+    def _write_back(self, store: Store, record: Record) -> None:
+        """As kubectl does after each refresh. Not for a login that an entry converted earlier is using."""
+        successor = record.state.get("refresh_token")
+        if "in_kubeconfig" not in record.state or successor in (None, self._in_kubeconfig):
+            return
+        assert self._user.file
+        draft = Draft(self._user.file)
+        fields = kubeconfig.load(os.fspath(self._user.file)).users.get(self._user.name, self._user).fields
+        provider = self._user.child("auth-provider")
+        changed = provider.fields | {"config": provider.child("config").fields | {"refresh-token": successor}}
+        draft.set_user(self._user.name, "auth-provider", changed, (), fields | {"auth-provider": changed})
+        draft.save()
+        self._in_kubeconfig = successor
+        record.state["in_kubeconfig"] = digest(successor)
+        store.save(record)
+
+
+def with_scopes(stanza: Stanza, scopes: list[str]) -> Stanza:
+    missing = [scope for scope in scopes if scope not in _source(stanza).settings.login_scopes]
+    return replace(stanza, arguments=[*stanza.arguments, *(f"--oidc-extra-scope={scope}" for scope in missing)])
+
+
+def _granted_scopes(state: dict[str, Any], id_token: str, provider: "Provider") -> list[str]:
+    """Those that the refresh named. Dex names none, and then they are those that the token's claims show."""
+    claims, listed = jwt_claims(id_token), provider.metadata.get("scopes_supported")
+    supported = listed if isinstance(listed, list) else []
+    scopes = ["offline_access"] if "offline_access" in supported else []
+    if "granted" in state:
+        return [*state["granted"], *scopes]
+    scopes += [scope for claim, scope in _SCOPE_OF_CLAIM.items() if claim in claims and scope in supported]
+    # Dex adds another client to the audience only for this scope, and then names the one that asked in `azp`.
+    if isinstance(claims.get("aud"), list) and claims.get("azp") == provider.settings.client_id:
+        others = [audience for audience in claims["aud"] if audience != claims["azp"]]
+        scopes += [f"audience:server:client_id:{audience}" for audience in others]
+    return scopes
+
+
+def _grew_from(record: Record, conversion: Conversion) -> bool:
+    origins = (record.state.get("origin"), record.state.get("in_kubeconfig"))
+    return digest(conversion.refresh_token) in origins or record.state.get("refresh_token") == conversion.refresh_token
+
+
+def _source(stanza: Stanza) -> OidcSource:
+    source = read_call(stanza.arguments).source
+    assert isinstance(source, OidcSource)
+    return source
+
+
+def _name(stanza: Stanza) -> str:
+    with stanza.entered():
+        return Broker(read_call(stanza.arguments), {}, interactive=False).name
+
+
+def _records(stanza: Stanza) -> list[Record | None]:
+    """None stands for one that cannot be opened from here."""
+    if not ever_used():
+        return []
+    return [holding.read() for holding in holdings(interactive=terminal_is_free(), name=_name(stanza))]
+
+
+def _shared_state(stanza: Stanza) -> dict[str, Any]:
+    return next((record.state for record in _records(stanza) if record), {})
+
+
+@contextlib.contextmanager
+def _opened(stanza: Stanza) -> Iterator[tuple[Store | None, Record]]:
+    call = read_call(stanza.arguments)
+    broker = Broker(call, {}, interactive=terminal_is_free())
+    with identity_lock(broker.name, WAIT_SECONDS):
+        store, record = broker.open_record()
+        record.calls = record.calls or [call.arguments]
+        yield store, record

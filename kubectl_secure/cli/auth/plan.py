@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kubectl_secure.cli.auth.old_session import is_someone_elses
+from kubectl_secure.cli.auth.old_session import may_be_someone_elses
 from kubectl_secure.cli.auth.selection import Selection, contexts_of, read_call
 from kubectl_secure.cli.auth.source_words import calls_through_context, value_of, with_absolute_paths, with_value
 from kubectl_secure.cluster import kubeconfig
@@ -29,43 +29,55 @@ class Plan:
     # The kind, name and fields of each new entry.
     additions: list[tuple[str, str, dict[str, Any]]] = field(default_factory=list, repr=False)
     notes: list[str] = field(default_factory=list)
+    # Whether setup has put --account at the end of the stanza, to keep its login apart from another user's.
+    account_added: bool = False
 
     @property
     def changes_nothing(self) -> bool:
         return self.before == self.after and not self.additions
 
 
-def make_plan(selection: Selection, words: list[str]) -> Plan:
+def make_plan(selection: Selection, words: list[str], settled: Stanza | None = None) -> Plan:
+    """`settled` is the stanza to write, once the old entry's login has shown whose it is and what scopes it has."""
     user = selection.user
     if words[:1] == ["cache"] and words[-1] == "--dry-run":
         raise UsageError("that --dry-run would be the wrapped plugin's", "setup's own flags go before the source")
     conversion = Conversion(words) if words else _converted(selection)
-    stanza = Stanza.succeeding(user, with_absolute_paths(conversion.arguments))
+    # A relative path in a stanza of ours is its author's choice, and need not be relative to this folder.
+    arguments = conversion.arguments if Stanza.of(user) and not words else with_absolute_paths(conversion.arguments)
+    stanza = settled or Stanza.succeeding(user, arguments)
     file = user.file or selection.context.file
     assert file
     plan = Plan(file, stanza, conversion, _typed(user), notes=list(conversion.notes))
     if calls_through_context(stanza.arguments):
         plan.stanza = replace(stanza, arguments=_routed(plan, selection))
     try:
-        read_call(plan.stanza.arguments)
+        source = read_call(plan.stanza.arguments).source
     except UsageError as error:
         if words and "--dry-run" in words:
             error.hints.append("setup's own flags go before the source")
         elif not words and user.child("exec").fields and not Stanza.of(user):
             error.hints.append("to keep the present plugin, wrap it: kubectl secure auth setup cache -- COMMAND...")
         raise
-    if is_someone_elses(plan.stanza, conversion):
+    if not settled and may_be_someone_elses(plan.stanza, conversion, user.name, selection.config):
+        plan.account_added = True
         plan.stanza = replace(stanza, arguments=[*stanza.arguments, f"--account={user.name}"])
-        plan.notes.append("someone else is logged in with that issuer and client, so --account keeps the two apart")
+    if f"--account={user.name}" in plan.stanza.arguments and not (words or Stanza.of(user)):
+        plan.notes.append(
+            "another user has that issuer and client and may be someone else, so --account keeps them apart"
+        )
+    with plan.stanza.entered():
+        if not source.cacheable():
+            plan.notes.append(
+                f"nothing says what picks the account of {source.label}, so it will run on every call; "
+                "to cache it, give the source --watch FILE or --ttl"
+            )
     command = stable_command(user.child("exec").text("command"))
     plan.after = {key: value for key, value in plan.before.items() if key not in SHADOWS}
     plan.after["exec"] = plan.stanza.fields(command)
 
-    others = [entry.fields for entry in selection.config.users.values() if entry.name != user.name]
-    # An auth-provider's session lives on in the store.
-    elsewhere = {conversion.refresh_token, conversion.id_token}.union(*map(secrets, [plan.after, *others]))
-    if secrets(plan.before) - elsewhere:
-        plan.notes.append(f"user {_keep_old_user(plan, selection)!r} holds a secret that exists nowhere else")
+    if _would_lose_something(plan, selection):
+        plan.notes.append(f"user {_keep_old_user(plan, selection)!r} holds what exists nowhere else")
     if removed := [key for key in SHADOWS if key in plan.before]:
         plan.notes.insert(0, f"kubectl would not run the plugin beside {', '.join(removed)}, which setup removes")
     if len(shared := contexts_of(selection.config, user.name)) > 1:
@@ -75,13 +87,30 @@ def make_plan(selection: Selection, words: list[str]) -> Plan:
     return plan
 
 
+def _would_lose_something(plan: Plan, selection: Selection) -> bool:
+    """No value is judged by its name: an entry goes only if all of it lives on."""
+    user = selection.user
+    if any(other.fields == user.fields for other in selection.config.users.values() if other.name != user.name):
+        return False
+    removed = {key for key in SHADOWS if plan.before.get(key)}
+    if plan.conversion.complete and not (plan.before.get("auth-provider") and plan.before.get("exec")):
+        return bool(removed - {"auth-provider"})
+    if removed:
+        return True
+    if Stanza.of(user):
+        return bool(secrets(plan.before) - secrets(plan.after))
+    old = user.child("exec")
+    command = [old.text("command"), *old.texts("args")]
+    return bool(old.fields) and plan.stanza.arguments[-len(command) :] != command
+
+
 def _converted(selection: Selection) -> Conversion:
     if not selection.user.file:
         raise UsageError(
             f"user {selection.user.name!r} is not defined, so there is nothing to convert", "give a SOURCE"
         )
     ours = Stanza.of(selection.user)
-    return Conversion(ours.arguments) if ours else convert(selection.user)
+    return Conversion(ours.arguments, complete=True) if ours else convert(selection.user)
 
 
 def _routed(plan: Plan, selection: Selection) -> list[str]:

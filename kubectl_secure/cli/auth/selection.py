@@ -13,6 +13,7 @@ from kubectl_secure.cluster.kubeconfig import Entry, Kubeconfig
 from kubectl_secure.cluster.target import resolve
 from kubectl_secure.console import console
 from kubectl_secure.credentials.broker import Broker, Call
+from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.errors import Failure, UsageError
 
@@ -82,15 +83,15 @@ def cluster_info(stanza: Stanza, flags: GlobalFlags) -> dict[str, Any]:
     return Authenticator(resolve(flags)).cluster_info() if stanza.wants_cluster else {}
 
 
-def record_names(stanza: Stanza, user: str, config: Kubeconfig, flags: GlobalFlags) -> set[str]:
-    """The identities that kubectl would get now. A stanza that is told its cluster may have one for each."""
-    names = set()
+def record_names(stanza: Stanza, user: str, config: Kubeconfig, flags: GlobalFlags) -> dict[str, str]:
+    """The identities that kubectl would get now, each with a digest of the cluster info that the stanza is given."""
+    names = {}
     contexts = contexts_of(config, user) if stanza.wants_cluster else []
     for context in contexts or [flags.context or ""]:
         try:
             cluster = cluster_info(stanza, replace(flags, context=context, user=user))
             with stanza.entered():
-                names.add(Broker(read_call(stanza.arguments), cluster, interactive=False).name)
+                names[Broker(read_call(stanza.arguments), cluster, interactive=False).name] = digest(cluster)
         except Failure as error:
             console.debug(f"user {user!r} has no identity here: {error.message}")
     return names

@@ -1,15 +1,18 @@
 """`kubectl secure auth setup`"""
 
 import difflib
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from kubectl_secure.cli.argv import TRAILING, Command
+from kubectl_secure.cli.auth import UNINTERRUPTED
+from kubectl_secure.cli.auth.old_session import ImportedLogin, shared_if_same_person, with_scopes
 from kubectl_secure.cli.auth.plan import Plan, make_plan
 from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
 from kubectl_secure.cli.auth.selection import Selection, select
-from kubectl_secure.cli.auth.trial import try_out
+from kubectl_secure.cli.auth.trial import allow_login, drafted_target, try_out
 from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
@@ -18,6 +21,7 @@ from kubectl_secure.cluster import kubeconfig
 from kubectl_secure.cluster.kubeconfig_edit import Draft
 from kubectl_secure.cluster.target import resolve
 from kubectl_secure.console import console, printable
+from kubectl_secure.credentials.source import Shield
 from kubectl_secure.credentials.stanza import SHADOWS
 from kubectl_secure.credentials.stanza_secrets import masked
 from kubectl_secure.errors import Failure, Unavailable
@@ -50,12 +54,13 @@ Examples:
     type=click.Choice(["none", "client"]),
     default="none",
     metavar="",
-    help="Show the change, with secrets masked, and write nothing.",
+    help="Show the change and write nothing. Values that may be secret are masked.",
 )
 @click.pass_context
 def command(click_context: click.Context, /, **params: Any) -> None:
     selection = select(global_flags(params))
-    plan = make_plan(selection, click_context.meta[TRAILING] or [])
+    words = click_context.meta[TRAILING] or []
+    plan = make_plan(selection, words)
     name, dry_run = selection.user.name, params["dry_run"] != "none"
     if plan.changes_nothing and dry_run:
         print_text(f"user {name!r} unchanged (dry run)\n")
@@ -69,18 +74,55 @@ def command(click_context: click.Context, /, **params: Any) -> None:
         print_text(printable(_difference(plan, selection)))
     else:
         draft.require_writable()
-        try:
-            verdict = try_out(plan, selection, draft)
-        except Failure as error:
-            error.hints.append(f"{plan.file} is unchanged")
-            if plan.conversion.refresh_token:
-                error.hints.append("its refresh token may be spent now; the next one is stored, so run setup again")
-            raise
-        draft.save()
+        drafted_target(plan, selection, draft)  # No login or refresh is spent on a stanza that kubectl would skip.
+        plan, verdict = _carry_out(plan, selection, words, click_context.meta[UNINTERRUPTED])
         note_sharing(name, selection.flags)
         print_text(f"user {name!r} set up in {printable(str(plan.file))}: {verdict}\n")
     for note in plan.notes:
         console.note(note)
+
+
+def _carry_out(plan: Plan, selection: Selection, words: list[str], uninterrupted: Shield) -> tuple[Plan, str]:
+    """The plan as it was written, and who the server takes us for."""
+    imported = ImportedLogin(selection.user, plan.stanza, plan.conversion) if plan.conversion.refresh_token else None
+    stanza, saved = plan.stanza, False
+    try:
+        with stanza.entered():
+            if imported:
+                scopes = imported.take_over(uninterrupted)
+                shared = replace(stanza, arguments=stanza.arguments[:-1])
+                if plan.account_added and not imported.is_alive and imported.is_same_person_as(shared):
+                    stanza = shared
+                stanza = with_scopes(stanza, scopes)
+            elif plan.account_added and plan.conversion.from_kubelogin:
+                allow_login(plan, {})
+                stanza = shared_if_same_person(stanza, uninterrupted)
+        if imported and imported.was_rotated:
+            selection = select(selection.flags)
+        if imported or stanza != plan.stanza:
+            plan = make_plan(selection, words, stanza)
+        draft = _drafted(plan, selection)
+        verdict = try_out(plan, selection, draft)
+        with uninterrupted():
+            draft.save()
+            saved = True
+            if imported:
+                imported.keep()
+    except BaseException as error:
+        if saved:
+            raise
+        outcome = f"{plan.file} is unchanged"
+        if imported:
+            try:
+                imported.hand_back()
+                if imported.was_rotated:
+                    outcome = f"{plan.file} works as before; only its refresh token has been renewed"
+            except Failure:
+                outcome = f"the refresh token in {plan.file} may be spent; its successor is stored, so run setup again"
+        if isinstance(error, Failure):
+            error.hints.append(outcome)
+        raise
+    return plan, verdict
 
 
 def _drafted(plan: Plan, selection: Selection) -> Draft:

@@ -29,15 +29,18 @@ def with_value(words: list[str], flag: str, value: str) -> list[str]:
 
 
 def with_absolute_paths(words: list[str]) -> list[str]:
-    changed, options = list(words), _options(words)
+    changed, options, in_working_folder = list(words), _options(words), []
     for name, value, index in _valued(words):
         is_file = name in _PATHS or "FILE" in (options[name].metavar, options[name].type.name)
         if value and (is_file or (name == "--browser-command" and os.path.dirname(value))):
             changed[index] = _respelled(words[index], name, _absolute(value))
+        if name == "--watch" and value and not os.path.isabs(os.path.expanduser(value)):
+            in_working_folder.append(f"--watch={value}")
     # What a wrapped plugin makes of its own arguments is not ours to guess.
     if "--" in words[:-1] and os.path.dirname(words[program := words.index("--") + 1]):
         changed[program] = _absolute(words[program])
-    return changed
+    # A relative --watch may mean the file here, or the one in whichever folder the plugin runs. Both are watched.
+    return [*changed[:1], *in_working_folder, *changed[1:]]
 
 
 def _absolute(path: str) -> str:

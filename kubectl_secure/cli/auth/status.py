@@ -26,7 +26,7 @@ _STATES = {
     "pending": "waiting for approval",
     "absent": "not logged in",
     "locked": "unknown, since the OS keyring is locked or out of reach",
-    "unreadable": "damaged, so the next use replaces it",
+    "unreadable": "damaged, or under another key; the next login replaces it",
 }
 _YEAR_9999 = 253402300799
 
@@ -131,7 +131,7 @@ def _rows(found: list[Holding], users: list[PluginUser]) -> Iterator[Row]:
 def _describe(row: Row, record: Record) -> None:
     row.kind, row.source = record.kind, record.label
     row.subjects = sorted({issued.subject for issued in record.issued.values()} - {""})
-    row.expires = max((issued.expires for issued in record.issued.values()), default=None)
+    row.expires = max((issued.by_present_clock().expires for issued in record.issued.values()), default=None)
     row.can_refresh = _can_refresh(record)
     if row.expires and row.expires > time.time():
         row.state = "valid"

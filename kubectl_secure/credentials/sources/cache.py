@@ -1,4 +1,4 @@
-"""Cache any other exec plugin, keyed on all that can pick its identity."""
+"""Cache another exec plugin's answer, for as long as it is known that the plugin would pick the same account."""
 
 import hashlib
 import math
@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,32 +14,66 @@ from kubectl_secure.cluster.exec_plugin import WAIT_SECONDS, ExecPlugin
 from kubectl_secure.cluster.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.cluster.kuberc import kuberc_path, permitted_command
 from kubectl_secure.credentials import hit
-from kubectl_secure.credentials.cloud_accounts import account_files, active_accounts
+from kubectl_secure.credentials.cloud_accounts import Inputs, account_files, inputs_of
 from kubectl_secure.credentials.protocol import V1BETA1, Request
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
+from kubectl_secure.errors import UsageError
 
-_LARGEST_ARGUMENT_FILE = 2**20
+_LARGEST_HASHED_FILE = 2**20
+_MOST_FILES = 2000
+_UNSTATED_LIFE = 300.0
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """What the stanza's flags say may be relied on."""
+
+    ttl: float | None = None
+    files: Sequence[str] = ()
+    variables: Sequence[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.ttl or self.files or self.variables)
 
 
 class CacheSource(Source):
     kind = "cache"
     patience = WAIT_SECONDS
 
-    def __init__(self, command: Sequence[str], ttl: float, watch: Sequence[str], version: str | None) -> None:
-        self._command, self._ttl, self._watch, self._version = list(command), ttl, list(watch), version
+    def __init__(self, command: Sequence[str], reliance: Reliance, version: str | None) -> None:
+        self._command, self._reliance, self._version = list(command), reliance, version
         self.label = f"the plugin {os.path.basename(command[0])}"  # Its arguments may hold a secret.
 
     @cached_property
-    def _named_files(self) -> list[str]:
-        """What the arguments and variables point at, such as a key file or a script, chooses an identity too."""
-        words = [word.rpartition("=")[2] for word in self._command[1:]]
-        variables = [value for name, value in hit.environment().items() if name.endswith(("_FILE", "_CREDENTIALS"))]
-        # Absent ones too: in another working folder they may be there.
-        return [*self._watch, *(word for word in (*words, *variables) if not os.path.isdir(word))]
+    def _inputs(self) -> Inputs | None:
+        """None when nothing says what picks the account."""
+        reliance, known = self._reliance, inputs_of(self._command)
+        if known and known.complete:
+            return Inputs([*known.variables, *reliance.variables], [*known.files, *reliance.files])
+        if not reliance:
+            return None
+        # A stanza's own `env` cannot be told from the caller's, so any variable may name the account.
+        variables = [*(reliance.variables or ["*"]), *(known.variables if known else ())]
+        named = [word.rpartition("=")[2] for word in self._command[1:]]
+        named += [
+            value for name, value in hit.environment(variables).items() if name.endswith(("_FILE", "_CREDENTIALS"))
+        ]
+        files = [path for path in named if not os.path.isdir(path)]
+        return Inputs(variables, [*reliance.files, *files, *(known.files if known else account_files())])
+
+    def cacheable(self) -> bool:
+        return self._inputs is not None
+
+    def variables(self) -> Sequence[str]:
+        return self._inputs.variables if self._inputs else ()
 
     def files(self) -> Sequence[str]:
+        return [str(kuberc_path()), *self._account_files()]
+
+    def _account_files(self) -> list[str]:
+        """The program too, since it may be a script that names the account."""
         program = shutil.which(self._command[0]) or self._command[0]
-        return [program, str(kuberc_path()), *self._named_files, *account_files()]
+        return _with_folders_listed([program, *self._inputs.files]) if self._inputs else []
 
     def identity(self, caller: Caller) -> Mapping[str, Any]:
         # Asked here, and so on every miss: a plugin that is no longer allowed must not live on in the cache.
@@ -47,10 +82,10 @@ class CacheSource(Source):
             "program": os.path.abspath(shutil.which(program) or program),
             "arguments": self._command[1:],
             "cluster": caller.cluster,
-            "environment": hit.environment(),
-            "accounts": active_accounts(),
-            # The program too, since it may be a script that names the account.
-            "files": [_content_digest(path) for path in (shutil.which(program) or program, *self._named_files)],
+            "environment": hit.environment(self.variables()),
+            "ttl": self._reliance.ttl,
+            # By content, so that switching back finds the earlier credential.
+            "files": {path: _content(path) for path in self._account_files() if os.path.isfile(path)},
         }
 
     def obtain(self, session: Session, caller: Caller) -> Issued:
@@ -62,16 +97,33 @@ class CacheSource(Source):
         certificate, key = (part.decode() for part in credential.key_pair or (b"", b""))
         claims = jwt_claims(token)
         ends = [credential.expires, claims.get("exp"), certificate and certificate_expiry(certificate)]
+        if self._reliance.ttl:
+            ends.append(time.time() + self._reliance.ttl)
         expires = min(end for end in ends if isinstance(end, int | float))
         subject = str(claims.get("email") or claims.get("sub") or "")
-        return Issued(time.time() + self._ttl if expires == math.inf else expires, token, certificate, key, subject)
+        return Issued(
+            time.time() + _UNSTATED_LIFE if expires == math.inf else expires, token, certificate, key, subject
+        )
 
 
-def _content_digest(path: str) -> str | None:
-    if not os.path.isfile(path):
-        return None
+def _with_folders_listed(paths: Sequence[str]) -> list[str]:
+    """A folder stays in the list, so that a file which appears in it is noticed."""
+    listed = []
+    for path in map(os.path.expanduser, paths):
+        listed.append(path)
+        for folder, subfolders, files in os.walk(path):
+            listed += [os.path.join(folder, name) for name in (*subfolders, *files)]
+            if len(listed) > _MOST_FILES:
+                raise UsageError(f"{path} holds more than {_MOST_FILES} files, which is too many to watch")
+    return sorted(set(listed))
+
+
+def _content(path: str) -> object:
+    """Its digest, or its stamp if it is large or cannot be read."""
     try:
-        with open(path, "rb") as file:
-            return hashlib.sha256(file.read(_LARGEST_ARGUMENT_FILE)).hexdigest()
+        if os.path.getsize(path) <= _LARGEST_HASHED_FILE:
+            with open(path, "rb") as file:
+                return hashlib.sha256(file.read()).hexdigest()
     except OSError:
-        return None
+        pass
+    return hit.stamp(path)

@@ -44,6 +44,9 @@ class CertificateSource(Source):
         self.label = f"a certificate for {common_name} through context {context.flags.context}"
         self.patience = WAIT_SECONDS + 60 + (wait or _WATCHED_WAIT)  # The other context may need a login of its own.
 
+    def variables(self) -> Sequence[str]:
+        return self._context.VARIABLES
+
     def files(self) -> Sequence[str]:
         return self._context.files()
 

@@ -38,6 +38,9 @@ class ServiceAccountSource(Source):
         account = "/".join(filter(None, (context.flags.namespace, name)))
         self.label = f"service account {account} through context {context.flags.context}"
 
+    def variables(self) -> Sequence[str]:
+        return self._context.VARIABLES
+
     def files(self) -> Sequence[str]:
         return self._context.files()
 

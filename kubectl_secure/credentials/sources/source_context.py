@@ -17,6 +17,8 @@ from kubectl_secure.errors import UsageError
 
 
 class SourceContext:
+    VARIABLES = ("KUBECONFIG", "KUBERNETES_*", "POD_NAMESPACE")
+
     def __init__(self, flags: GlobalFlags) -> None:
         if not flags.context:
             # The current context is most often the very one that is waiting for this credential.

@@ -11,7 +11,7 @@ from typing import Any
 from kubectl_secure.cluster.expiry import jwt_claims
 from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
-from kubectl_secure.credentials.sources.vault_server import TOKEN_FILE, Server, read_token
+from kubectl_secure.credentials.sources.vault_server import TOKEN_FILE, Server, config_file, read_token, token_helper
 from kubectl_secure.errors import Failure, Refused, Unavailable
 
 
@@ -37,10 +37,16 @@ class VaultSource(Source):
     @cached_property
     def _token(self) -> str:
         """Read once, so that the token that is sent is the one that the credential is filed under."""
-        return read_token()
+        return read_token(self._flags.address)
+
+    def inputs_are_listed(self) -> bool:
+        return not token_helper()
+
+    def variables(self) -> Sequence[str]:
+        return ("VAULT_ADDR", "VAULT_NAMESPACE", "VAULT_TOKEN", "VAULT_CONFIG_PATH")
 
     def files(self) -> Sequence[str]:
-        return [os.path.expanduser(TOKEN_FILE)]
+        return [os.path.expanduser(TOKEN_FILE), os.path.expanduser(config_file())]
 
     def identity(self, caller: Caller) -> Mapping[str, Any]:
         return {

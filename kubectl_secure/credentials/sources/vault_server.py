@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,23 +10,59 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from kubectl_secure.cluster.kuberc import permitted_command
 from kubectl_secure.credentials.source import LoginNeeded
 from kubectl_secure.errors import Refused, Unavailable, UsageError
 
 TOKEN_FILE = "~/.vault-token"
+_HELPER_SETTING = re.compile(r'^[\s{]*"?token_helper"?\s*[=:]\s*"([^"]*)"', re.MULTILINE)
+_HELPER_SECONDS = 60
 
 
-def read_token() -> str:
-    """Empty when there is none."""
+def config_file() -> str:
+    return os.environ.get("VAULT_CONFIG_PATH") or "~/.vault"
+
+
+def token_helper() -> str:
+    """The program with which Vault's own command keeps its token in place of the file. Empty when none is in use."""
+    if os.environ.get("VAULT_TOKEN", "").strip() or os.path.isdir(os.path.expanduser(config_file())):
+        return ""
+    setting = _HELPER_SETTING.search(_read(config_file()))
+    return setting[1] if setting else ""
+
+
+def read_token(address: str | None) -> str:
+    """Empty when there is none. `address` is the flag's value."""
     if token := os.environ.get("VAULT_TOKEN", "").strip():
         return token
+    helper = token_helper()
+    return _ask(helper, address) if helper else _read(TOKEN_FILE)
+
+
+def _ask(helper: str, address: str | None) -> str:
+    import subprocess
+
+    command = [permitted_command(os.path.abspath(helper)), "get"]
+    environment = dict(os.environ) | ({"VAULT_ADDR": address} if address else {})
     try:
-        with open(os.path.expanduser(TOKEN_FILE), encoding="ascii", errors="replace") as file:
+        done = subprocess.run(command, input=b"", capture_output=True, env=environment, timeout=_HELPER_SECONDS)
+    except OSError as error:
+        raise UsageError(f"cannot run Vault's token helper {helper}: {error.strerror}") from error
+    except subprocess.TimeoutExpired:
+        raise Unavailable(f"Vault's token helper {helper} gave no answer in {_HELPER_SECONDS} s") from None
+    if done.returncode:
+        raise Unavailable(f"Vault's token helper {helper} failed with exit code {done.returncode}")
+    return done.stdout.decode("ascii", "replace").strip()
+
+
+def _read(path: str) -> str:
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8", errors="replace") as file:
             return file.read(2**16).strip()
     except FileNotFoundError:
         return ""
     except OSError as error:
-        raise UsageError(f"cannot read {TOKEN_FILE}: {error.strerror}") from error
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
 @dataclass(frozen=True)
@@ -60,7 +97,7 @@ class Server:
 
         log_in = f"log in with: vault login -address={self.address}"
         if not token:
-            raise LoginNeeded(f"there is no Vault token in VAULT_TOKEN or {TOKEN_FILE}", log_in)
+            raise LoginNeeded(f"there is no Vault token in VAULT_TOKEN or {token_helper() or TOKEN_FILE}", log_in)
         # Vault Agent and Vault Proxy can be set to refuse a request without X-Vault-Request.
         headers = {"X-Vault-Token": token, "X-Vault-Request": "true"}
         if self.namespace:

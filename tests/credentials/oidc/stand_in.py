@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from joserfc import jwk, jws
 
+from kubectl_secure.cluster.expiry import jwt_claims
 from tests.connection.pki import Authority
 from tests.connection.servers import _Server
 
@@ -97,3 +98,71 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     do_POST = do_GET
+
+
+AUDIENCE = "audience:server:client_id:"
+
+
+class LikeDex(StandIn):
+    """Single-use refresh tokens, one for each person, and audiences that follow the scopes of each request.
+
+    It is also an API server that names the holder of a token with an email claim, and refuses any other.
+    """
+
+    def __init__(self, folder) -> None:
+        super().__init__(folder)
+        self.person, self.clients = "ada", {"dev", "prod"}
+        # Unlike Dex, a provider may ignore a refresh's scopes, let logins coexist, or revoke them all at once.
+        self.narrows, self.one_login, self.revokes_all = True, True, False
+        self.sessions: dict[str, tuple[str, list[str]]] = {}
+        self.metadata = {
+            "revocation_endpoint": f"{self.issuer}/revoke",
+            "scopes_supported": ["openid", "email", "groups", "profile", "offline_access"],
+        }
+
+    def logins(self) -> list[str]:
+        return [form["scope"] for form in self.forms("/authorize")]
+
+    def grant(self, person: str, granted: list[str], scopes: list[str] | None = None) -> dict:
+        if self.one_login:
+            self._end(person)
+        scopes = scopes if scopes and self.narrows else granted
+        audiences = [scope.removeprefix(AUDIENCE) for scope in scopes if scope.startswith(AUDIENCE)]
+        self.claims = {"sub": person, "aud": [*audiences, "kubernetes"], "azp": "kubernetes"}
+        self.claims["email"] = f"{person}@example.com" if "email" in scopes else None
+        tokens = super().answer("/token", {})[1]
+        if "refresh_token" in tokens:
+            self.sessions[tokens["refresh_token"]] = person, granted
+        return tokens if self.narrows else tokens | {"scope": " ".join(granted)}
+
+    def answer(self, path: str, form: dict) -> tuple[int, object]:
+        scopes = form.get("scope", "").split()
+        unknown = {scope.removeprefix(AUDIENCE) for scope in scopes if scope.startswith(AUDIENCE)} - self.clients
+        if self.script.get(path):
+            return super().answer(path, form)
+        if path == "/authorize":
+            self.reply = {"error": "invalid_scope"} if unknown else {} if self.person else {"error": "access_denied"}
+        elif path == "/revoke":
+            person, _ = self.sessions.pop(form["token"], ("", []))
+            if self.revokes_all:
+                self._end(person)
+        elif path == "/token" and form["grant_type"] == "authorization_code":
+            return 200, self.grant(self.person, self.logins()[-1].split())
+        elif path == "/token":
+            if form["refresh_token"] not in self.sessions:
+                return 400, {"error": "invalid_request", "error_description": "Refresh token is invalid."}
+            person, granted = self.sessions[form["refresh_token"]]
+            if set(scopes) - set(granted):
+                return 400, {"error": "invalid_request", "error_description": "unauthorized scope(s)"}
+            if {scope.removeprefix(AUDIENCE) for scope in scopes or granted if AUDIENCE in scope} - self.clients:
+                return 500, {"error": "invalid_request"}
+            del self.sessions[form["refresh_token"]]
+            return 200, self.grant(person, granted, scopes)
+        elif path.endswith("/selfsubjectreviews"):
+            email = jwt_claims(self.seen[-1][2].get("Authorization", "")).get("email")
+            refusal = {"kind": "Status", "code": 401, "message": "Unauthorized"}
+            return (201, {"status": {"userInfo": {"username": email}}}) if email else (401, refusal)
+        return super().answer(path, form)
+
+    def _end(self, person: str) -> None:
+        self.sessions = {token: session for token, session in self.sessions.items() if session[0] != person}

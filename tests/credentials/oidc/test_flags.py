@@ -97,6 +97,16 @@ def test_a_job_is_known_by_its_tokens_issuer_and_subject(tmp_path):
     assert source(flags).files() == [str(file)]
 
 
+def test_jobs_with_one_subject_and_other_claims_share_no_token(tmp_path):
+    def variant(**claims):
+        (tmp_path / "token").write_text(unsigned({}, {"iss": "ci", "sub": "main"} | claims))
+        return source(f"--grant-type=token-exchange --subject-token-file={tmp_path}/token").variant(CALLER)
+
+    assert (
+        variant(actor="ada", jti=1, iat=1) == variant(actor="ada", jti=2, iat=2) != variant(actor="bob", jti=1, iat=1)
+    )
+
+
 def test_finding_the_identity_loads_no_http_or_jose_library():
     script = f"""
 import sys

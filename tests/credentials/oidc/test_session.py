@@ -62,7 +62,7 @@ def test_scopes_are_sent_again_and_widened_by_one_more_login(client, stand_in):
     client.obtain("--oidc-extra-scope=email")
     client.obtain("--oidc-extra-scope=groups")
     assert [form["scope"] for form in stand_in.forms("/authorize")] == ["openid groups", "openid groups email"]
-    assert stand_in.forms()[-1]["scope"] == "openid groups email"
+    assert [form["scope"] for form in stand_in.forms() if "scope" in form] == ["openid email", "openid groups"]
 
 
 def test_a_refresh_without_an_id_token_is_explained_and_its_successor_is_kept(client, stand_in, capfd):
@@ -96,15 +96,16 @@ def test_missing_groups_are_explained_only_to_someone_who_is_watching(client, st
     client.obtain("--oidc-extra-scope=groups,email")
     assert "has no email claim" in capfd.readouterr().err
     stand_in.claims = {}
-    client.obtain()
-    assert capfd.readouterr().err == ""
+    client.obtain("--oidc-extra-scope=groups")
     client.obtain(interactive=True)
+    assert capfd.readouterr().err == ""
+    client.obtain("--oidc-extra-scope=groups", interactive=True)
     assert "has lost its groups claim" in capfd.readouterr().err
 
 
-def test_without_a_refresh_token_one_login_still_serves_each_cluster_once(client, stand_in, capfd):
+def test_without_a_refresh_token_one_login_serves_each_stanza_of_the_same_scopes_once(client, stand_in, capfd):
     stand_in.tokens = {"refresh_token": None}
-    first = client.obtain("--oidc-extra-scope=email")
+    first = client.obtain("--oidc-extra-scope=openid")
     assert "offline_access" in capfd.readouterr().err
     assert client.obtain().token == first.token
     assert client.obtain("--oidc-use-access-token").token == "access-token-1"

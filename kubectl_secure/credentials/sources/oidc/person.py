@@ -1,11 +1,21 @@
 """A person's session: refresh it while that works, and log in when it does not.
 
-Its state is `refresh_token`, the `scopes` that were asked for, and the `sub`, `name` and `claims` of the login. Where
-there is no refresh token, `spare` keeps the login's tokens for the other clusters.
+A login's state is `refresh_token`, the `scopes` that were asked for, and its `sub`, `name` and `claims`. Where there is
+no refresh token, `spare` keeps its tokens for the other stanzas with the same scopes.
+
+The session's state is the login that all stanzas share, since Dex keeps one refresh token for a user and client. Each
+stanza's token comes from a refresh with its own scopes. Beside that login there may be:
+
+- `separate`: by scopes, the logins that cannot be shared, being another person's, or because of `cannot_narrow`.
+- `unrevoked`: the refresh tokens of replaced logins, until the provider has revoked them.
+- `also_ask`: more scopes for the next login to ask for.
 """
 
+import contextlib
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from kubectl_secure.cluster.expiry import jwt_claims
 from kubectl_secure.console import console
@@ -13,10 +23,10 @@ from kubectl_secure.credentials.source import Caller, Issued, Session
 from kubectl_secure.credentials.sources.oidc import authcode, device
 from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
-from kubectl_secure.credentials.sources.oidc.refresh import refresh
-from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied
+from kubectl_secure.credentials.sources.oidc.refresh import CannotNarrow, refresh, refuses_scopes
+from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, revoke
 from kubectl_secure.credentials.sources.oidc.verification import BadToken, access_credential, id_credential
-from kubectl_secure.errors import Refused
+from kubectl_secure.errors import Failure, Refused
 
 _USE_ACCESS_TOKEN = "if the cluster accepts the provider's access tokens, add --oidc-use-access-token"
 # The claims that RBAC usually rests on. Each is asked for by the scope of the same name.
@@ -25,19 +35,87 @@ _NOTABLE_SKEW = 300
 
 
 def obtain(provider: Provider, session: Session, caller: Caller, variant: str) -> Issued:
-    held = session.state.get("scopes", [])
-    wanted = list(dict.fromkeys(["openid", *held, *provider.settings.scopes]))
-    if not caller.explicit_login and set(wanted) == set(held):
-        if session.state.get("refresh_token"):
-            issued = _refreshed(provider, session, caller)
-        else:
-            issued = _spare(provider, session, variant)
+    own = provider.settings.login_scopes
+    login = _login_for(provider, session)
+    others = login.state.get("scopes", []) if login.state.get("refresh_token") else session.state.get("also_ask", [])
+    if not caller.explicit_login:
+        issued = _without_login(provider, session, caller, variant)
         if issued:
             return issued
-    return _logged_in(provider, session, caller, wanted, variant)
+    if not set(others) <= set(own) and not session.state.get("cannot_narrow"):
+        issued = _from_login_for_all(provider, session, caller, variant, list(dict.fromkeys([*others, *own])))
+        if issued:
+            return issued
+    issued = _logged_in(provider, session, caller, own, variant)
+    if _revoke_replaced(provider, session) and _has_ended(provider, session):
+        # Some providers revoke all of a person's tokens for the client at once.
+        return _logged_in(provider, session, caller, own, variant)
+    return issued
 
 
-def _refreshed(provider: Provider, session: Session, caller: Caller) -> Issued | None:
+def _scope_key(provider: Provider) -> str:
+    return " ".join(sorted(provider.settings.login_scopes))
+
+
+def _login_for(provider: Provider, session: Session) -> Session:
+    """The shared login, or this stanza's separate one."""
+    separate = session.state.get("separate", {}).get(_scope_key(provider))
+    return session if separate is None else Session(separate, session.save, session.uninterrupted)
+
+
+def _without_login(provider: Provider, session: Session, caller: Caller, variant: str) -> Issued | None:
+    login = _login_for(provider, session)
+    own, held = set(provider.settings.login_scopes), set(login.state.get("scopes", []))
+    if not login.state.get("refresh_token"):
+        return _spare(provider, login, variant) if own == held else None
+    if not own <= held:
+        return None
+    try:
+        return refreshed(provider, login, warn=caller.interactive)
+    except CannotNarrow:
+        console.note("the provider cannot leave other users' scopes out of a token, so this user needs its own login")
+        session.state["cannot_narrow"] = True
+        return None
+
+
+def _from_login_for_all(
+    provider: Provider, session: Session, caller: Caller, variant: str, scopes: Sequence[str]
+) -> Issued | None:
+    """One login with every stanza's scopes. Its own token is too wide, so it is never served."""
+    # Another stanza's scope may name a client that is gone, and some providers say so only to the browser.
+    if session.state.pop("login_for_all_failed", False):
+        return None
+    session.state["login_for_all_failed"] = True
+    try:
+        _logged_in(provider, session, caller, scopes, variant)
+    except Denied as denial:
+        if not refuses_scopes(denial):
+            raise
+        return None
+    _revoke_replaced(provider, session)
+    return _without_login(provider, session, caller, variant)
+
+
+def _revoke_replaced(provider: Provider, session: Session) -> bool:
+    """Only after the new login, so that one which fails costs nothing. True if any token was revoked."""
+    revoked = False
+    for token in session.state.pop("unrevoked", []):
+        try:
+            revoked |= revoke(provider, token, "refresh_token")
+        except Failure as error:
+            session.state.setdefault("unrevoked", []).append(token)
+            console.warn(f"the earlier login is not revoked yet; the next login or logout tries again: {error.message}")
+    return revoked
+
+
+def _has_ended(provider: Provider, session: Session) -> bool:
+    login = _login_for(provider, session)
+    with contextlib.suppress(Failure):
+        return bool(login.state.get("refresh_token")) and refresh(provider, login) is None
+    return False
+
+
+def refreshed(provider: Provider, session: Session, *, warn: bool = False) -> Issued | None:
     answer = refresh(provider, session)
     if not answer:
         return None
@@ -51,23 +129,27 @@ def _refreshed(provider: Provider, session: Session, caller: Caller) -> Issued |
     if session.state["sub"] not in (None, claims["sub"]):  # OpenID Connect Core, 12.2.
         raise BadToken("it names someone other than the person who logged in")
     session.state["sub"] = claims["sub"]
-    say = console.warn if caller.interactive else console.debug
+    say = console.warn if warn else console.debug
+    left_out = set(session.state["scopes"]) - set(provider.settings.login_scopes)
     for name in session.state["claims"]:
-        if name not in claims:
+        if name not in claims and name not in left_out:
             say(f"the refreshed ID token has lost its {name} claim; to get it back: kubectl secure auth login")
     if skew := _skew(answer):
         say(skew)
-    return issued
+    return replace(issued, subject=session.state["name"] or issued.subject)
 
 
 def _spare(provider: Provider, session: Session, variant: str) -> Issued | None:
     """A variant that comes back for more has had this token, and it was rejected or is near its end."""
     spare = session.state.get("spare", {})
     fields = spare.get("access" if provider.settings.use_access_token else "id")
-    if not fields or variant in spare["given"] or time.time() >= fields["renew_at"]:
+    if not fields or variant in spare["given"]:
+        return None
+    issued = Issued(**fields).by_present_clock()
+    if time.time() >= issued.renew_at:
         return None
     spare["given"].append(variant)
-    return Issued(**fields)
+    return issued
 
 
 def _logged_in(provider: Provider, session: Session, caller: Caller, scopes: Sequence[str], variant: str) -> Issued:
@@ -82,15 +164,14 @@ def _logged_in(provider: Provider, session: Session, caller: Caller, scopes: Seq
         if answer.text("access_token") or provider.settings.use_access_token:
             tokens["access"] = access_credential(answer, name)
 
-        for key in set(session.state) - {"jwks"}:
-            del session.state[key]
         naming = [claim for claim in _NAMING_CLAIMS if claim in claims]
-        session.state.update(scopes=list(scopes), sub=claims.get("sub"), name=name, claims=naming)
+        login = {"scopes": list(scopes), "sub": claims.get("sub"), "name": name, "claims": naming}
         if answer.text("refresh_token"):
-            session.state["refresh_token"] = answer.text("refresh_token")
+            login["refresh_token"] = answer.text("refresh_token")
         else:
-            spare = {kind: vars(issued) for kind, issued in tokens.items()}
-            session.state.update(spare=spare | {"given": [variant]}, access_token=answer.text("access_token"))
+            spare = {kind: vars(issued.stamped()) for kind, issued in tokens.items()}
+            login.update(spare=spare | {"given": [variant]}, access_token=answer.text("access_token"))
+        _keep(provider, session, login, explicit=caller.explicit_login)
         session.save()
         _remark(provider, answer, scopes)
         return tokens["access" if provider.settings.use_access_token else "id"]
@@ -113,6 +194,39 @@ def _logged_in(provider: Provider, session: Session, caller: Caller, scopes: Seq
     return authcode.log_in(provider, scopes, browser, accept, caller)
 
 
+def _keep(provider: Provider, session: Session, login: dict[str, Any], *, explicit: bool) -> None:
+    """Only `auth login` may change who the other stanzas are."""
+    shared, key = session.state, _scope_key(provider)
+    separate = shared.pop("separate", {})
+    other_person = shared.get("sub") != login["sub"]
+    in_use = bool(shared.get("refresh_token")) and set(shared["scopes"]) != set(provider.settings.login_scopes)
+    if other_person and (key in separate or (in_use and shared["sub"] and not explicit)):
+        console.note("someone else is logged in with this issuer and client; to keep the two apart, use --account NAME")
+        apart = True
+    else:
+        apart = in_use and shared.get("cannot_narrow", False) and not other_person
+
+    replaced = [separate.pop(key, {})]
+    if apart:
+        separate[key] = login
+    else:
+        replaced.append(dict(shared))
+        if other_person:
+            replaced += [
+                separate.pop(each) for each in list(separate) if separate[each].get("sub") == shared.get("sub")
+            ]
+        for name in set(shared) - {"jwks", "unrevoked", "cannot_narrow"}:
+            del shared[name]
+        shared.update(login)
+    shared.pop("login_for_all_failed", None)
+    if separate:
+        shared["separate"] = separate
+    session.person_changed = not login["sub"] or any(old.get("sub") != login["sub"] for old in replaced if old)
+    for old in replaced:
+        if old.get("refresh_token") not in (None, login.get("refresh_token")):
+            shared.setdefault("unrevoked", []).append(old["refresh_token"])
+
+
 def _remark(provider: Provider, answer: Answer, scopes: Sequence[str]) -> None:
     """Someone is watching a login, so this is the time to say what will puzzle them later."""
     if not answer.text("refresh_token"):
@@ -120,7 +234,7 @@ def _remark(provider: Provider, answer: Answer, scopes: Sequence[str]) -> None:
         console.note(f"the provider gave no refresh token, so each expiry means a login; it may want {remedy}")
     claims = jwt_claims(answer.text("id_token"))
     for name in _NAMING_CLAIMS:
-        if name in scopes and name not in claims and not provider.settings.use_access_token:
+        if name in provider.settings.scopes and name not in claims and not provider.settings.use_access_token:
             console.warn(f"the ID token has no {name} claim, though that scope was asked for; the provider must add it")
     if skew := _skew(answer):
         console.warn(skew)

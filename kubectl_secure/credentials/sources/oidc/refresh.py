@@ -1,27 +1,37 @@
 """The refresh grant (RFC 6749, 6). A refresh token may be good only once, so its successor is saved before all else."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from kubectl_secure.console import console
 from kubectl_secure.credentials.source import Session
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
 from kubectl_secure.errors import Unavailable
 
+# OpenID Connect's own. They make a token valid nowhere else, and Keycloak and Entra add them unasked.
+_STANDARD_SCOPES = {"openid", "profile", "email", "address", "phone", "offline_access"}
+
+
+class CannotNarrow(Exception):
+    """The provider will not leave another stanza's scopes out of a refreshed token."""
+
 
 def refresh(provider: Provider, session: Session) -> Answer | None:
-    """None when the provider has ended the session. Any other failure raises, and leaves the session as it was."""
+    """With this stanza's scopes only. None when the provider has ended the session. Any other failure leaves it."""
+    own = provider.settings.login_scopes
     try:
-        with session.uninterrupted():
-            answer = _request(provider, session)
-            if successor := answer.text("refresh_token"):
-                session.state["refresh_token"] = successor
-                session.save()
+        if set(own) == set(session.state["scopes"]):
+            answer = _with_all_scopes(provider, session)
+        else:
+            answer = _with_fewer_scopes(provider, session, own)
     except Denied as denial:
         # Dex says invalid_request where the RFC says invalid_grant.
         from_dex = denial.code == "invalid_request" and "refresh token" in denial.description.lower()
         if denial.code != "invalid_grant" and not from_dex:
             raise
         console.note(f"the session has ended: {denial.message}")
-        session.state.clear()
+        forget_login(session.state)
         session.save()
         return None
     if not (answer.text("access_token") or answer.text("id_token")):
@@ -29,16 +39,59 @@ def refresh(provider: Provider, session: Session) -> Answer | None:
     return answer
 
 
-def _request(provider: Provider, session: Session) -> Answer:
+def forget_login(state: dict[str, Any]) -> None:
+    """What is kept of other logins stays."""
+    for key in set(state) - {"separate", "unrevoked"}:
+        del state[key]
+
+
+def _with_all_scopes(provider: Provider, session: Session) -> Answer:
     state = session.state
-    form = {"grant_type": "refresh_token", "refresh_token": state["refresh_token"]}
     # Okta leaves out the groups unless the scopes are sent again. A provider that granted fewer than were asked for
-    # refuses that, and without them gives what it gave before.
-    if not state.get("scopes_refused"):
+    # refuses that. A token that came from a kubeconfig was granted scopes that nobody wrote down.
+    if not state.get("scopes_refused") and "origin" not in state:
         try:
-            return request_tokens(provider, "the refresh", form | {"scope": " ".join(state["scopes"])})
+            return _request(provider, session, state["scopes"])
         except Denied as denial:
-            if denial.code != "invalid_scope":
+            if not refuses_scopes(denial):
                 raise
             state["scopes_refused"] = True
-    return request_tokens(provider, "the refresh", form)
+    return _request(provider, session, ())
+
+
+def _with_fewer_scopes(provider: Provider, session: Session, own: Sequence[str]) -> Answer:
+    state = session.state
+    granted = state.get("granted", own)
+    try:
+        answer = _request(provider, session, [scope for scope in own if scope in granted or scope == "openid"])
+    except Denied as denial:
+        if not refuses_scopes(denial):
+            raise
+        # One of ours may never have been granted. A refresh that names none says which were; its token is not used.
+        if "granted" not in state:
+            _request(provider, session, ())
+            if "granted" in state:
+                return _with_fewer_scopes(provider, session, own)
+        raise CannotNarrow from denial
+    foreign = set(state["scopes"]) - set(own) - _STANDARD_SCOPES
+    if foreign & set(answer.text("scope").split()):
+        raise CannotNarrow
+    return answer
+
+
+def _request(provider: Provider, session: Session, scopes: Sequence[str]) -> Answer:
+    state = session.state
+    form = {"grant_type": "refresh_token", "refresh_token": state["refresh_token"], "scope": " ".join(scopes)}
+    with session.uninterrupted():
+        answer = request_tokens(provider, "the refresh", form)
+        if not scopes and answer.text("scope"):
+            state["granted"] = answer.text("scope").split()
+        if answer.text("refresh_token"):
+            state["refresh_token"] = answer.text("refresh_token")
+            session.save()
+    return answer
+
+
+def refuses_scopes(denial: Denied) -> bool:
+    """Dex says invalid_request here too."""
+    return denial.code == "invalid_scope" or (denial.code == "invalid_request" and "scope" in denial.description)

@@ -91,3 +91,7 @@ class Settings:
     compartment: str
     connection: Connection
     login: Login
+
+    @property
+    def login_scopes(self) -> list[str]:
+        return list(dict.fromkeys(["openid", *self.scopes]))

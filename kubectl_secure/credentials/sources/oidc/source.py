@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
 from kubectl_secure.credentials.sources.oidc.settings import PERSONAL_GRANTS, Settings
+from kubectl_secure.errors import Failure
 
 _REQUESTS_SECONDS = 120.0
+# The claims of a subject token that are in the identity already, or that differ each time it is issued.
+_UNTELLING_CLAIMS = ("iss", "sub", "iat", "nbf", "exp", "jti", "nonce", "auth_time", "at_hash", "c_hash")
 
 
 class OidcSource(Source):
@@ -18,6 +22,11 @@ class OidcSource(Source):
         self.settings = settings
         self.label = f"{settings.client_id} at {settings.issuer}"
         self.patience = settings.login.timeout + _REQUESTS_SECONDS
+        self.is_login = settings.grant in PERSONAL_GRANTS
+
+    def variables(self) -> Sequence[str]:
+        secrets = (self.settings.client_secret, self.settings.subject_token)
+        return [secret.variable for secret in secrets if secret.variable]
 
     def files(self) -> Sequence[str]:
         return [secret.file for secret in (self.settings.client_secret, self.settings.subject_token) if secret.file]
@@ -44,7 +53,12 @@ class OidcSource(Source):
     def variant(self, caller: Caller) -> str:
         settings = self.settings
         audience = [f"for {settings.audience}"] if settings.audience else []
-        return " ".join(["access" if settings.use_access_token else "id", *sorted(settings.scopes), *audience])
+        words = ["access" if settings.use_access_token else "id", *sorted(settings.scopes), *audience]
+        if settings.grant == "token-exchange":
+            # Two jobs may have one subject, and yet another user, environment or groups.
+            claims = jwt_claims(settings.subject_token.value)
+            words.append(digest({name: value for name, value in claims.items() if name not in _UNTELLING_CLAIMS}))
+        return " ".join(words)
 
     def obtain(self, session: Session, caller: Caller) -> Issued:
         from kubectl_secure.credentials.sources.oidc import client_credentials, person, token_exchange
@@ -58,13 +72,25 @@ class OidcSource(Source):
         return person.obtain(provider, session, caller, self.variant(caller))
 
     def revoke(self, state: Mapping[str, Any]) -> bool:
-        kind = next((kind for kind in ("refresh_token", "access_token") if state.get(kind)), None)
-        if not kind:
+        tokens = [(token, "refresh_token") for token in state.get("unrevoked", [])]
+        for login in (state, *state.get("separate", {}).values()):
+            kind = "refresh_token" if login.get("refresh_token") else "access_token"
+            if login.get(kind):
+                tokens.append((login[kind], kind))
+        if not tokens:
             return False
         from kubectl_secure.credentials.sources.oidc.discovery import discover
         from kubectl_secure.credentials.sources.oidc.token_endpoint import revoke
 
-        return revoke(discover(self.settings), state[kind], kind)
+        provider, revoked, failure = discover(self.settings), False, None
+        for token, kind in tokens:
+            try:
+                revoked |= revoke(provider, token, kind)
+            except Failure as error:
+                failure = error
+        if failure:
+            raise failure
+        return revoked
 
 
 def _digest(secret: str) -> str:

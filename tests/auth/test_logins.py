@@ -1,0 +1,242 @@
+"""Whose login each caller and each converted entry gets, with a stand-in for Dex and for the API server."""
+
+import contextlib
+import json
+import shutil
+import signal
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kubectl_secure.cluster.expiry import jwt_claims
+from tests.auth.desk import V1BETA1, auth, entries, status
+from tests.cluster import kubeconfig
+from tests.cluster.waiting import wait_until
+from tests.cluster.workstation import MEMORY
+from tests.connection.servers import serving
+from tests.credentials.oidc.stand_in import AUDIENCE, LikeDex
+from tests.services.oidc import Person
+
+WHOAMI = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+NO_KEYRING = {"DBUS_SESSION_BUS_ADDRESS": None}
+
+
+class Desk:
+    def __init__(self, workstation, dex: LikeDex) -> None:
+        self.workstation, self.dex, self.file = workstation, dex, workstation.home / "kubeconfig"
+        self.browser = Person(workstation.home, dex.ca_file, "anyone").program
+        workstation.env |= {"KUBECONFIG": str(self.file), "BROWSER": str(self.browser), "DISPLAY": ":0"}
+        self.flags = [f"--oidc-issuer-url={dex.issuer}", "--oidc-client-id=kubernetes", "--listen-address=127.0.0.1:0"]
+        self.flags += [f"--certificate-authority={dex.ca_file}", "--oidc-extra-scope=email"]
+
+    def give(self, user: dict, **others: dict) -> None:
+        kubeconfig.write(self.file, {"server": self.dex.issuer, "certificate-authority": str(self.dex.ca_file)}, user)
+        document = yaml.safe_load(self.file.read_text())
+        document["users"] += [{"name": name, "user": fields} for name, fields in others.items()]
+        self.file.write_text(yaml.safe_dump(document))
+
+    def entry(self, command: str, *more: str) -> dict:
+        program, *words = command.split()
+        return {"exec": {"apiVersion": V1BETA1, "command": program, "args": [*words, *self.flags, *more]}}
+
+    def provider_entry(self, person: str, *scopes: str) -> dict:
+        tokens = self.dex.grant(person, ["openid", *scopes])
+        config = {"idp-issuer-url": self.dex.issuer, "client-id": "kubernetes"}
+        config |= {"id-token": tokens["id_token"], "refresh-token": tokens["refresh_token"]}
+        return {
+            "auth-provider": {"name": "oidc", "config": config | {"idp-certificate-authority": str(self.dex.ca_file)}}
+        }
+
+    def call(self, *more: str, user: str = "test", env=None):
+        return self.workstation(*entries(self.file)[user]["exec"]["args"], *more, env=env)
+
+    def claims(self, *more: str, **options) -> dict:
+        done = self.call(*more, **options)
+        assert done.returncode == 0, done.stderr
+        return jwt_claims(json.loads(done.stdout)["status"]["token"])
+
+    def refresh_token(self) -> str:
+        return entries(self.file)["test"]["auth-provider"]["config"]["refresh-token"]
+
+    def people(self) -> list[str]:
+        return sorted(person for person, _ in self.dex.sessions.values())
+
+
+@pytest.fixture
+def dex(tmp_path):
+    with serving(LikeDex(tmp_path)) as provider:
+        yield provider
+
+
+@pytest.fixture
+def desk(offline, dex):
+    desk = Desk(offline, dex)
+    desk.give(desk.entry("kubectl-secure credential oidc"))
+    return desk
+
+
+@pytest.fixture
+def ssh():
+    """The variables of a caller with no keyring, and with another folder in memory."""
+    with tempfile.TemporaryDirectory(dir=MEMORY) as folder:
+        yield NO_KEYRING | {"XDG_RUNTIME_DIR": folder}
+
+
+@contextlib.contextmanager
+def stalled(dex, path):
+    """Requests for the path get no answer until the end. Gives an event that is set by the first."""
+    asked, released, answer = threading.Event(), threading.Event(), dex.answer
+
+    def stall(seen, form):
+        if seen == path:
+            asked.set()
+            released.wait(60)
+        return answer(seen, form)
+
+    dex.answer = stall
+    try:
+        yield asked
+    finally:
+        released.set()
+        dex.answer = answer
+
+
+def test_a_login_over_ssh_and_one_on_the_desktop_are_one_login(desk, offline, keyring, ssh):
+    offline.env |= keyring.env
+    assert desk.claims(env=ssh)["sub"] == desk.claims()["sub"] == "ada"
+    desk.dex.person = "bob"
+    auth(offline, "login")
+    for more in ([], ["--force-refresh"], []):
+        assert [desk.claims(*more, env=env)["sub"] for env in (ssh, None)] == ["bob", "bob"]
+    assert (len(desk.dex.logins()), desk.people(), len(status(offline))) == (2, ["bob"], 1)
+
+
+def test_a_caller_without_the_keyring_logs_in_only_when_asked_and_holds_nobody_up(desk, offline, keyring, ssh):
+    offline.env |= keyring.env
+    desk.claims()
+    done = desk.call(env=ssh)
+    assert (done.returncode, len(desk.dex.logins())) == (69, 1)
+    assert b"cannot be reached from here" in done.stderr and b"kubectl secure auth login" in done.stderr
+
+    desk.dex.person = "bob"
+    with stalled(desk.dex, "/authorize") as asked:
+        login = offline.spawn("auth", "login", env=ssh)
+        assert asked.wait(30)
+        assert desk.claims("--force-refresh")["sub"] == "ada"
+    assert b"bob@example.com" in login.communicate(timeout=30)[0]
+    assert [desk.claims(env=env)["sub"] for env in (None, ssh)] == ["bob", "bob"]
+    assert (desk.people(), len(status(offline))) == (["bob"], 1)
+
+
+def test_what_a_killed_login_left_does_not_hide_the_login(desk, offline, keyring):
+    offline.env |= keyring.env
+    desk.claims()
+    with stalled(desk.dex, "/authorize") as asked:
+        killed = offline.spawn(*entries(desk.file)["test"]["exec"]["args"], "--token-cache-storage=memory")
+        assert asked.wait(30)
+        killed.kill()
+    assert list(offline.runtime.rglob("*.record"))
+    assert (desk.claims("--force-refresh")["sub"], len(desk.dex.logins())) == ("ada", 2)
+
+
+def test_two_peoples_records_of_one_login_are_not_chosen_between(desk, offline, keyring):
+    offline.env |= keyring.env
+    desk.claims("--token-cache-storage=keyring")
+    desk.dex.person = "bob"
+    desk.claims("--token-cache-storage=memory")
+    assert desk.claims("--token-cache-storage=keyring")["sub"] == "ada"
+    desk.claims(env=NO_KEYRING)
+    done = desk.call()
+    assert (done.returncode, b"logins of two people" in done.stderr) == (77, True)
+    auth(offline, "login")
+    assert (desk.claims()["sub"], desk.people(), len(status(offline))) == ("bob", ["bob"], 1)
+
+
+@pytest.mark.parametrize("words", [["--all"], []])
+def test_logout_reaches_the_login_of_a_caller_with_no_runtime_folder(desk, offline, words):
+    desk.claims(env={"XDG_RUNTIME_DIR": None})
+    folder = Path(status(offline, env={"XDG_RUNTIME_DIR": None})[0]["store"]["file"]).parent.parent
+    try:
+        assert folder.parent == MEMORY
+        for each in (folder, folder / "records"):
+            (each / ".new-killed").write_text("a token")
+        desk.claims("--account=other" if words else "--oidc-use-access-token")
+        assert "revoked and removed" in auth(offline, "logout", *words)[0]
+        left = [path.name for each in (folder, offline.runtime) for path in each.rglob("*") if path.is_file()]
+        assert (set(left), desk.people()) == ({"key"}, [])
+    finally:
+        shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("second", ["bob", "ada"])
+def test_kubelogin_users_that_differ_by_scope_share_a_login_only_as_the_same_person(desk, offline, second):
+    wide = desk.entry("kubelogin get-token", f"--oidc-extra-scope={AUDIENCE}prod")
+    desk.give(wide, narrow=desk.entry("kubelogin get-token"))
+    auth(offline, "setup")
+    desk.dex.person = second
+    assert f"{second}@example.com" in auth(offline, "setup", "--user=narrow")[0]
+    for more in ([], ["--force-refresh"]):
+        tokens = [desk.claims(*more, user=user) for user in ("test", "narrow")]
+        assert [(each["sub"], each["aud"][:-1]) for each in tokens] == [("ada", ["prod"]), (second, [])]
+    assert len(desk.dex.logins()) == 2
+    assert ("--account=narrow" in entries(desk.file)["narrow"]["exec"]["args"]) == (second == "bob")
+
+
+def test_an_imported_token_is_sent_no_scope_and_a_later_login_asks_for_what_it_had(desk, offline):
+    desk.give(desk.provider_entry("ada", "email", f"{AUDIENCE}dev"))
+    assert "ada@example.com" in auth(offline, "setup")[0]
+    desk.claims("--force-refresh")
+    assert [form.get("scope") for form in desk.dex.forms()] == [None, None]
+    auth(offline, "logout")
+    claims = desk.claims("--listen-address=127.0.0.1:0")
+    assert (claims["email"], claims["aud"][:-1]) == ("ada@example.com", ["dev"])
+
+
+@pytest.mark.parametrize("code", [401, 403])
+def test_a_failed_setup_leaves_the_entry_with_a_refresh_token_that_works(desk, offline, code):
+    desk.give(desk.provider_entry("ada", "email"))
+    before, first = desk.file.read_text(), desk.refresh_token()
+    desk.dex.script[WHOAMI] = [(code, {"kind": "Status", "code": code})] * 2
+    desk.dex.script["/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"] = desk.dex.script[WHOAMI][:]
+    err = auth(offline, "setup", code=77)[1]
+    assert "only its refresh token has been renewed" in err and "unchanged" not in err
+    assert list(desk.dex.sessions) == [desk.refresh_token()]
+    assert yaml.safe_load(desk.file.read_text()) == yaml.safe_load(before.replace(first, desk.refresh_token()))
+    assert not list(offline.runtime.rglob("*.record"))
+    desk.dex.script.clear()
+    assert "ada@example.com" in auth(offline, "setup")[0]
+    assert (desk.dex.logins(), list(entries(desk.file))) == ([], ["test"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_killed_setup_leaves_a_working_entry_and_no_copy(desk, offline, number):
+    desk.give(desk.provider_entry("ada", "email"))
+    with stalled(desk.dex, WHOAMI) as asked:
+        setup = offline.spawn("auth", "setup")
+        assert asked.wait(30)
+        setup.send_signal(number)
+        setup.wait(30)
+    assert list(desk.dex.sessions) == [desk.refresh_token()]
+    assert not list(offline.home.glob(".kubectl-secure-*"))
+    assert "ada@example.com" in auth(offline, "setup")[0]
+    assert (desk.dex.logins(), len(status(offline))) == ([], 1)
+
+
+def test_the_copy_that_a_source_reads_goes_when_setup_is_killed(desk, offline):
+    desk.give({"token": "secret"})
+    with stalled(desk.dex, "/api/v1/namespaces/ci/serviceaccounts/robot/token") as asked:
+        setup = offline.spawn("auth", "setup", "service-account", "--name=robot", "-n", "ci")
+        assert asked.wait(30) and list(offline.home.glob(".kubectl-secure-*"))
+        setup.kill()
+        assert wait_until(lambda: not list(offline.home.glob(".kubectl-secure-*")))
+
+
+def test_an_entry_whose_token_a_later_login_ended_shares_that_login(desk, offline):
+    ended = desk.provider_entry("ada", "email")
+    desk.give(desk.provider_entry("ada", "email"), ended=ended)
+    auth(offline, "setup")
+    assert "ada@example.com" in auth(offline, "setup", "--user=ended")[0]
+    assert (desk.dex.logins(), [row["users"] for row in status(offline)]) == ([], [["test", "ended"]])
