@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Collection, Iterator
@@ -51,6 +52,13 @@ class Draft:
             splicer.put(item, "user", whole)
             expected["users"][index]["user"] = _as_read(whole)
         self._accept(splicer.result(), expected, name)
+
+    def replace_token(self, old: str, new: str) -> bool:
+        """In place, so that comments and quotes stay. False if it is not there once, or might need other quoting."""
+        if self._text.count(old) != 1 or not re.fullmatch(r"[A-Za-z][\w.~+/=-]{7,}", new, re.ASCII):
+            return False
+        self._text = self._text.replace(old, new)
+        return True
 
     def add(self, kind: str, name: str, fields: dict[str, Any]) -> None:
         item, expected = {"name": name, kind: fields}, _data(self._text)

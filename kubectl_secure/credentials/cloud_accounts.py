@@ -10,7 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 
 # A setting that names a further file, such as `key_file` or `credential_file_override`.
-_FILE_SETTING = re.compile(r"^[ \t]*[\w.-]*[_-]file(?:_override)?[ \t]*[=:][ \t]*(\S.*?)\s*$", re.MULTILINE)
+_FILE_SETTING = re.compile(
+    r"^[ \t]*[\w.-]*[_-]file(?:_override)?[ \t]*[=:][ \t]*(\S.*?)\s*$", re.MULTILINE | re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)

@@ -198,17 +198,25 @@ def test_an_imported_token_is_sent_no_scope_and_a_later_login_asks_for_what_it_h
 @pytest.mark.parametrize("code", [401, 403])
 def test_a_failed_setup_leaves_the_entry_with_a_refresh_token_that_works(desk, offline, code):
     desk.give(desk.provider_entry("ada", "email"))
+    desk.file.write_text(desk.file.read_text().replace("name: oidc", "name: oidc  # from the wiki"))
     before, first = desk.file.read_text(), desk.refresh_token()
     desk.dex.script[WHOAMI] = [(code, {"kind": "Status", "code": code})] * 2
     desk.dex.script["/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"] = desk.dex.script[WHOAMI][:]
     err = auth(offline, "setup", code=77)[1]
     assert "only its refresh token has been renewed" in err and "unchanged" not in err
     assert list(desk.dex.sessions) == [desk.refresh_token()]
-    assert yaml.safe_load(desk.file.read_text()) == yaml.safe_load(before.replace(first, desk.refresh_token()))
+    assert desk.file.read_text() == before.replace(first, desk.refresh_token())
     assert not list(offline.runtime.rglob("*.record"))
     desk.dex.script.clear()
     assert "ada@example.com" in auth(offline, "setup")[0]
     assert (desk.dex.logins(), list(entries(desk.file))) == ([], ["test"])
+
+
+def test_a_successor_that_needs_quotes_is_written_back_too(desk, offline):
+    desk.give(desk.provider_entry("ada"))
+    desk.dex.tokens = {"refresh_token": "1e3 #: 'x"}
+    auth(offline, "setup", code=77)
+    assert desk.refresh_token() == "1e3 #: 'x"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

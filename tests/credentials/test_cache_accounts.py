@@ -124,7 +124,7 @@ def test_any_variable_picks_an_unknown_plugins_account_unless_some_are_named(ide
         (AWS, ".aws/sso/cache/a.json", {}),
         (AWS, ".aws/login/cache/a.json", {}),
         (AWS, ".boto", {}),
-        (AWS, "jwt", {".aws/config": "[default]\nweb_identity_token_file = ~/jwt\n"}),
+        (AWS, "jwt", {".aws/config": "[default]\nWeb_Identity_Token_File = ~/jwt\n"}),
         (GKE, ".config/gcloud/configurations/config_default", {}),
         (GKE, ".config/gcloud/configurations/config_work", {".config/gcloud/active_config": "work"}),
         (GKE, "key", {".config/gcloud/configurations/config_default": "[auth]\ncredential_file_override = key\n"}),

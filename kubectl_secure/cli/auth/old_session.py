@@ -23,7 +23,7 @@ from kubectl_secure.credentials.source import Caller, Session, Shield
 from kubectl_secure.credentials.sources.oidc.source import OidcSource
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.credentials.store import Store, identity_lock
-from kubectl_secure.errors import Failure
+from kubectl_secure.errors import Failure, Unavailable
 
 if TYPE_CHECKING:
     from kubectl_secure.credentials.sources.oidc.discovery import Provider
@@ -43,7 +43,8 @@ def may_be_someone_elses(stanza: Stanza, conversion: Conversion, user: str, conf
         if not record:
             return True
         if conversion.refresh_token:
-            if (record.state.get("refresh_token") or record.state.get("sub")) and not _grew_from(record, conversion):
+            holds_login = any(record.state.get(key) for key in ("refresh_token", "sub", "separate"))
+            if holds_login and not _grew_from(record, conversion):
                 return True
         elif record.state.get("sub") not in (None, subject):
             return True
@@ -122,6 +123,8 @@ class ImportedLogin:
             # One that grew from this token is its successor, and the kubeconfig's is then spent.
             if not _grew_from(record, self._conversion):
                 forget_login(state)
+                record.issued.clear()
+                live.withdraw(record.name)
                 state.update(refresh_token=self._in_kubeconfig, origin=digest(self._in_kubeconfig), name="", claims=[])
                 state.update(sub=jwt_claims(self._conversion.id_token).get("sub"), in_kubeconfig=state["origin"])
             source = _source(with_scopes(self._stanza, state.get("scopes", [])))
@@ -174,10 +177,13 @@ class ImportedLogin:
             return
         assert self._user.file
         draft = Draft(self._user.file)
-        fields = kubeconfig.load(os.fspath(self._user.file)).users.get(self._user.name, self._user).fields
-        provider = self._user.child("auth-provider")
-        changed = provider.fields | {"config": provider.child("config").fields | {"refresh-token": successor}}
-        draft.set_user(self._user.name, "auth-provider", changed, (), fields | {"auth-provider": changed})
+        if not draft.replace_token(self._in_kubeconfig, successor):
+            user = kubeconfig.load(os.fspath(self._user.file)).users.get(self._user.name, self._user)
+            provider = user.child("auth-provider")
+            if provider.child("config").text("refresh-token") != self._in_kubeconfig:
+                raise Unavailable(f"{user.file} was changed meanwhile, so it is left as it is", "run this again")
+            changed = provider.fields | {"config": provider.child("config").fields | {"refresh-token": successor}}
+            draft.set_user(user.name, "auth-provider", changed, (), user.fields | {"auth-provider": changed})
         draft.save()
         self._in_kubeconfig = successor
         record.state["in_kubeconfig"] = digest(successor)
