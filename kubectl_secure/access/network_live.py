@@ -112,7 +112,7 @@ class Live:
             listings = [Background(partial(self._list_foreign, each, namespace)) for each in resources]
             rules = [rule for listing in listings for rule in listing.result()]
             for kind in () if namespace else self._discovery.unanswered:
-                rules += kind.widest_rules(f"{kind} may be installed, and the server did not describe its API")
+                rules += kind.unread_rules(f"{kind} may be installed, and the server did not describe its API")
             self._foreign[namespace] = rules
         return self._foreign[namespace]
 
@@ -123,7 +123,7 @@ class Live:
         except ApiError as error:
             what = f"{resource.plural}.{kind.group}" + (f" in {namespace}" if namespace else "")
             reason = f"you may not list {what}" if error.code == 403 else f"listing {what} gave HTTP {error.code}"
-            return kind.widest_rules(f"{reason}, so any {kind.name} may apply")
+            return kind.unread_rules(f"{reason}, so any {kind.name} may apply")
         return [rule for item in items for rule in kind.rules_of(item, namespace)]
 
     @cached_property

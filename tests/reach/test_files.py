@@ -51,10 +51,32 @@ def test_a_name_may_repeat_where_the_order_cannot_matter(reach):
     assert reach(*(manifest("v1", "ConfigMap", None, data={"a": value}) for value in "12")).returncode == 0
 
 
-@pytest.mark.parametrize("slip", [{"kind": "Networkpolicy"}, {"apiVersion": "networking/v1"}])
-def test_a_misspelt_policy_is_not_skipped(reach, slip):
-    done = reach(pod("cache"), NO_INGRESS | slip)
-    assert (done.returncode, b"app/guard needs kind: NetworkPolicy" in done.stderr) == (65, True)
+@pytest.mark.parametrize(
+    ("api", "kind", "meant"),
+    [
+        ("networking.k8s.io/v1", "Networkpolicy", "NetworkPolicy"),
+        ("networking.k8s.io/v1", "NetwrokPolicy", "NetworkPolicy"),
+        ("networking.k8s.io/v1", "NetworkPolicies", "NetworkPolicy"),
+        ("networking/v1", "NetworkPolicy", "NetworkPolicy"),
+        ("networks.k8s.io/v1", "NetworkPolicy", "NetworkPolicy"),
+        ("networking.k8s.io/v1", "AdminNetworkPolicy", "AdminNetworkPolicy"),
+        ("cilium.io/v2", "CiliumClusterWideNetworkPolicy", "CiliumClusterwideNetworkPolicy"),
+        ("k8s.ovn.io/v1", "EgressFirewall", "EgressFirewall"),
+    ],
+)
+def test_a_misspelt_policy_is_not_skipped(reach, api, kind, meant):
+    done = reach(pod("cache"), NO_INGRESS | {"apiVersion": api, "kind": kind})
+    assert (done.returncode, f"app/guard needs kind: {meant} " in done.stderr.decode()) == (65, True)
+
+
+def test_real_kinds_with_similar_names_are_no_misspelling():
+    kinds = [
+        ("projectcalico.org/v3", "StagedGlobalNetworkPolicy"),
+        ("projectcalico.org/v3", "GlobalNetworkSet"),
+        ("stats.antrea.io/v1alpha1", "NetworkPolicyStats"),
+        ("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy"),
+    ]
+    assert answer_for([pod("web"), pod("db"), *(manifest(*each, {}) for each in kinds)]).verdict == "allowed"
 
 
 def test_workloads_with_one_generate_name_all_count():

@@ -105,6 +105,15 @@ def test_a_kind_that_cannot_be_listed_counts_only_where_it_could_act(app, instal
     assert reach(app, OUTSIDE)[0] == 77
 
 
+def test_security_groups_count_only_when_one_can_be_read(app, install):
+    api = "vpcresources.k8s.aws/v1beta1"
+    install(api, "SecurityGroupPolicy", "securitygrouppolicies", "Namespaced")
+    app.cluster.apply(manifest(api, "SecurityGroupPolicy", {"podSelector": {}}), namespace=app.name)
+    assert reach(app)[0] == 0
+    may_list(app, "vpcresources.k8s.aws")
+    assert reach(app)[0] == 69
+
+
 def test_an_api_that_does_not_answer(app):
     spec = {"group": "projectcalico.org", "version": "v3", "groupPriorityMinimum": 100, "versionPriority": 100}
     spec |= {"service": {"namespace": app.name, "name": "absent"}, "insecureSkipTLSVerify": True}

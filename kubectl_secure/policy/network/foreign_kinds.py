@@ -1,5 +1,7 @@
 """The kinds of foreign policy, each with the most that one of them can do."""
 
+import difflib
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -31,6 +33,8 @@ class ForeignKind:
     read: Callable[[Object], Iterable[ForeignRule]] | None
     # Stands for a policy that cannot be listed or understood.
     widest: tuple[ForeignRule, ...] = _ANY_POD
+    # False for a cloud firewall's kind, which counts only when one of its objects can be read.
+    counts_unread: bool = True
 
     def __str__(self) -> str:
         return f"{self.name} ({self.group})"
@@ -50,6 +54,10 @@ class ForeignKind:
             return [replace(rule, sentence=sentence) for rule in self.read(manifest)]
         except InputError as error:
             return self.widest_rules(f"{sentence} ({error.message})")
+
+    def unread_rules(self, sentence: str) -> list[ForeignRule]:
+        """Stand for the policies of this kind when they cannot be listed."""
+        return self.widest_rules(sentence) if self.counts_unread else []
 
     def widest_rules(self, sentence: str) -> list[ForeignRule]:
         return [replace(rule, sentence=sentence) for rule in self.widest]
@@ -71,7 +79,12 @@ FOREIGN_KINDS = (
     ForeignKind("networking.k8s.aws", "ClusterNetworkPolicy", False, readers.admin),
     ForeignKind("networking.k8s.aws", "ApplicationNetworkPolicy", True, readers.eks_application),
     ForeignKind(
-        "vpcresources.k8s.aws", "SecurityGroupPolicy", True, readers.eks_security_group, _both_ways(Effect.DENY)
+        "vpcresources.k8s.aws",
+        "SecurityGroupPolicy",
+        True,
+        readers.eks_security_group,
+        _both_ways(Effect.DENY),
+        counts_unread=False,
     ),
     ForeignKind("k8s.ovn.org", "EgressFirewall", True, readers.egress_firewall, _FIREWALL),
     ForeignKind("network.openshift.io", "EgressNetworkPolicy", True, readers.egress_firewall, _FIREWALL),
@@ -85,7 +98,26 @@ def foreign_kind(group: str, kind: str) -> ForeignKind | None:
         return _BY_NAME[group, kind]
     if not kind.endswith("NetworkPolicy") or "." not in group or group == "networking.k8s.io":
         return None
-    # Calico's staged policies are not enforced, and a MultiNetworkPolicy acts only on secondary networks.
-    if kind.startswith("Staged") or kind == "MultiNetworkPolicy":
+    return None if _has_no_effect(kind) else ForeignKind(group, kind, None, None)
+
+
+def _has_no_effect(kind: str) -> bool:
+    """Calico's staged policies are not enforced, and a MultiNetworkPolicy acts only on secondary networks."""
+    return kind.startswith("Staged") or kind == "MultiNetworkPolicy"
+
+
+@functools.lru_cache(maxsize=256)
+def intended_policy(group: str, kind: str) -> tuple[str, str] | None:
+    """The group and kind of the policy that these are a misspelling of, if they are one."""
+    known = [("networking.k8s.io", "NetworkPolicy"), *_BY_NAME]
+    if (group, kind) in known or _has_no_effect(kind) or kind.endswith("List"):
         return None
-    return ForeignKind(group, kind, None, None)
+    # Kubernetes's own groups have no other kinds with such names. Another project's group may.
+    if "." in group and not group.endswith(".k8s.io"):
+        known = [each for each in known if _similarity(each[0], group) >= 0.8]
+    near = [each for each in known if _similarity(each[1], kind) >= 0.85]
+    return max(near, key=lambda each: (_similarity(each[1], kind), _similarity(each[0], group)), default=None)
+
+
+def _similarity(first: str, second: str) -> float:
+    return difflib.SequenceMatcher(None, first.lower(), second.strip().lower()).ratio()

@@ -8,7 +8,7 @@ from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.policy.network import shapes
 from kubectl_secure.policy.network.endpoints import Endpoint, custom_endpoints, endpoints_of, has_ended
 from kubectl_secure.policy.network.foreign import ForeignRule
-from kubectl_secure.policy.network.foreign_kinds import foreign_kind
+from kubectl_secure.policy.network.foreign_kinds import foreign_kind, intended_policy
 from kubectl_secure.policy.network.policies import Policy, is_policy, parse_policy
 from kubectl_secure.policy.network.selectors import Labels
 from kubectl_secure.policy.network.services import Service, parse_service
@@ -65,14 +65,19 @@ class Manifests:
     def _add(self, manifest: Object, namespace: str) -> None:
         kind, group, name = manifest["kind"], manifest["apiVersion"].rpartition("/")[0], shapes.name_of(manifest)
         self._cilium |= group == "cilium.io" and kind.startswith("Cilium")
+        intended = None if is_policy(manifest) else intended_policy(group, kind)
+        if intended:
+            meant_group, meant_kind = intended
+            raise InputError(
+                f"{namespace}/{name} needs kind: {meant_kind} and an apiVersion in {meant_group}; "
+                f"there is no {kind} in {manifest['apiVersion']}"
+            )
         if foreign := foreign_kind(group, kind):
             scope = foreign.scope_of(manifest, namespace)
             self._foreign[scope] += foreign.rules_of(manifest, scope)
         elif is_policy(manifest):
             key = name if dig(manifest, "metadata", "name") else f"#{len(self._policies[namespace])}"
             self._policies[namespace][key] = parse_policy(manifest, namespace)
-        elif kind.strip().lower() == "networkpolicy":
-            raise InputError(f"{namespace}/{name} needs kind: NetworkPolicy and apiVersion: networking.k8s.io/v1")
         elif (kind, group) == ("EndpointSlice", "discovery.k8s.io"):
             owner = dig(manifest, "metadata", "labels", "kubernetes.io/service-name")
             self._slices[namespace, str(owner)].append(manifest)
