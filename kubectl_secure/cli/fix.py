@@ -12,6 +12,7 @@ from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
 from kubectl_secure.cli.results import exit_code, progress
 from kubectl_secure.cli.results.omitted import NOTHING, Omitted, omitted_from
+from kubectl_secure.cli.results.places import dotted
 from kubectl_secure.cli.results.text_form import render_text
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.cluster.flags import GlobalFlags
@@ -178,6 +179,8 @@ def _why_not_edited(plan: Plan, change: Change) -> list[str]:
     if not any(result.status == "fail" for result in verdicts([plan.before])):
         return []
     place = f"{change.origin.file}:{change.origin.line('')}: {change.workload.kind}/{change.workload.name}"
+    if change.workload.embedded:
+        place += f", in {dotted(change.workload.locate(''))}"
     return [f"{place}: not edited: {reason}" for reason in (*plan.obstacles, *change.left)]
 
 

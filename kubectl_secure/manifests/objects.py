@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,10 @@ from kubectl_secure.policy.embedded import find_embedded
 from kubectl_secure.policy.finding import Path
 from kubectl_secure.policy.pods import Object
 from kubectl_secure.policy.workload import KINDS, Workload
+
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+# What kustomize assumes of such a file.
+_KUSTOMIZATION = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -54,6 +59,8 @@ def find_objects(document: Document, file: str) -> Iterator[Found | Fault]:
     elif document.flaw and _text(data, "kind") and _text(data, "apiVersion"):
         yield document.flaw
     elif isinstance(data, dict):
+        if os.path.basename(file) in KUSTOMIZATION_FILES:
+            data = _KUSTOMIZATION | data
         yield from _walk(data, (), document, file)
 
 

@@ -13,7 +13,7 @@ from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.manifests import pipes
 from kubectl_secure.manifests.loader import parse
 from kubectl_secure.manifests.loader_tree import Fault
-from kubectl_secure.manifests.objects import Found, find_objects, workloads_of
+from kubectl_secure.manifests.objects import KUSTOMIZATION_FILES, Found, find_objects, workloads_of
 from kubectl_secure.policy.workload import Workload
 
 MAX_BYTES = 64 * 2**20
@@ -76,8 +76,9 @@ def _folder(folder: str, recursive: bool, skipped: list[str]) -> Iterator[str | 
             yield Source(folder, errors=[f"{folder}: cannot read it: {error.strerror}"])
             continue
         for entry in entries:
+            wanted = entry.name.endswith(_SUFFIXES) or entry.name in KUSTOMIZATION_FILES
             # A FIFO would block. A broken link is kept, to be reported.
-            if entry.name.endswith(_SUFFIXES) and (os.path.isfile(entry) or not os.path.exists(entry)):
+            if wanted and (os.path.isfile(entry) or not os.path.exists(entry)):
                 yield entry.path.removeprefix("./")
         if recursive:
             folders = [entry for entry in entries if os.path.isdir(entry) and entry.name != ".git"]

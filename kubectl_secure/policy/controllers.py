@@ -1,14 +1,17 @@
 """The pod that a workload's controller would make. It is for a dry-run only, and is never created."""
 
 import copy
+import re
 
-from kubectl_secure.policy.embedded import as_container_context, has_image, is_partial, without_custom_fields
+from kubectl_secure.policy.embedded import has_image, is_partial, is_standard_template, without_custom_fields
 from kubectl_secure.policy.pods import Object, child, containers, dig
-from kubectl_secure.policy.workload import Form, Workload
+from kubectl_secure.policy.workload import Workload
 
 _NO_UID = "00000000-0000-0000-0000-000000000000"
 _REVISION = "5d8f7c6b9"
 _UNKNOWN_IMAGE = "registry.invalid/unknown:1"
+_UNKNOWN_PORT = 8080
+_CONTAINER_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 # These make their pods through another kind.
 _THROUGH = {"Deployment": ("apps/v1", "ReplicaSet"), "CronJob": ("batch/v1", "Job")}
 _SERVERS_METADATA = (
@@ -84,7 +87,7 @@ def pod_of(workload: Object, namespace: str) -> Object:
 
 
 def embedded_pod(workload: Workload, namespace: str) -> Object:
-    """The pod of a custom resource, with placeholders for the names, images and claims that its operator adds."""
+    """The pod of a custom resource, with placeholders for what its operator adds: names, images, ports, claims."""
     template = copy.deepcopy(workload.template)
     spec = without_custom_fields(template["spec"])
     spec["containers"] = spec.get("containers") or [{}]
@@ -100,11 +103,13 @@ def embedded_pod(workload: Workload, namespace: str) -> Object:
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
     claims = workload.claim_templates
     for index, container in enumerate(containers(pod)):
-        container["name"] = container.get("name") or f"container-{index}"
+        made_up = workload.is_fragment and not _CONTAINER_NAME.fullmatch(str(container["name"]))
+        if made_up or not container.get("name"):
+            container["name"] = f"container-{index}"
         if not has_image(container):
             container["image"] = _UNKNOWN_IMAGE
-        if workload.embedded and workload.embedded.form is Form.CONTAINER:
-            container["securityContext"] = as_container_context(container["securityContext"])
+        if not is_standard_template(workload):
+            _give_probes_a_port(container)
         if is_partial(workload):
             claims += [dig(mount, "name") for mount in container.get("volumeMounts") or []]
     for claim in claims:
@@ -112,3 +117,12 @@ def embedded_pod(workload: Workload, namespace: str) -> Object:
         if all(dig(volume, "name") != claim for volume in volumes):
             spec["volumes"] = [*volumes, {"name": claim, "persistentVolumeClaim": {"claimName": f"{claim}-{name}-0"}}]
     return pod
+
+
+def _give_probes_a_port(container: Object) -> None:
+    """An operator may point a probe with no port at the container's, as Knative does."""
+    for probe in ("livenessProbe", "readinessProbe", "startupProbe"):
+        for kind in ("httpGet", "tcpSocket", "grpc"):
+            handler = dig(container, probe, kind)
+            if isinstance(handler, dict) and not handler.get("port"):
+                handler["port"] = dig(container, "ports", 0, "containerPort") or _UNKNOWN_PORT

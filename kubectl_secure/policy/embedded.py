@@ -1,13 +1,15 @@
 """Pod templates inside custom resources, such as an Argo Rollout. They are found by shape, whatever the kind."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from kubectl_secure.policy.finding import Finding, Path
+from kubectl_secure.policy.fragments import has_pod_settings, known_fields
+from kubectl_secure.policy.pod_security.levels import Level, check_pod
 from kubectl_secure.policy.pod_security.subject import entries
 from kubectl_secure.policy.pods import CONTAINER_LISTS, Object, dig
-from kubectl_secure.policy.schema_models import fields_of
 from kubectl_secure.policy.workload import Embedded, Form, Result, Workload
 
 # API groups whose objects mention containers and run none in this cluster: policies, schemas, patches, cloud services.
@@ -20,44 +22,49 @@ _GROUPS_WITHOUT_PODS = (
     "kustomize.config.k8s.io",
     "kyverno.io",
 )
-_SECURITY_FIELDS = frozenset(("securityContext", "hostNetwork", "hostPID", "hostIPC", "volumes", "initContainers"))
+_POD_FIELDS = frozenset(("securityContext", "hostNetwork", "hostPID", "hostIPC", "volumes", *CONTAINER_LISTS))
 _POD_KEYS = ("podspec", "podtemplate", "podtemplatespec")
+# What is under such a key is merged into an object that we cannot see: a patch, an override, or a chart's values.
+_MERGED_KEY = re.compile(r"^(?:patch|override|values)|Patch|Override|Values")
 
 
 def find_embedded(manifest: Object) -> Iterator[Embedded]:
     """For an object that is not of a built-in workload kind."""
     group = "." + str(manifest.get("apiVersion")).rpartition("/")[0]
-    if any(group.endswith(f".{name}") for name in _GROUPS_WITHOUT_PODS):
+    if any(group.endswith(f".{name}") for name in _GROUPS_WITHOUT_PODS) or manifest.get("kind") == "PodSecurityPolicy":
         return
     for key, value in manifest.items():
         if key not in ("metadata", "status"):
-            yield from _search(value, (key,))
+            yield from _search(value, (key,), manifest)
 
 
-def _search(value: Any, path: Path) -> Iterator[Embedded]:
+def _search(value: Any, path: Path, parent: Any) -> Iterator[Embedded]:
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _search(item, (*path, index))
+            yield from _search(item, (*path, index), value)
     elif isinstance(value, dict):
-        form = _form(value, path)
-        if form:
-            yield Embedded(path, form)
+        found = _classify(value, path, parent)
+        if found:
+            yield found
         for key, item in value.items():
-            already_judged = form in (Form.POD_SPEC, Form.POD_SETTINGS) and key in CONTAINER_LISTS
+            already_judged = found and found.form is Form.POD_SPEC and key in CONTAINER_LISTS
             if not already_judged:
-                yield from _search(item, (*path, key))
+                yield from _search(item, (*path, key), value)
 
 
-def _form(value: Object, path: Path) -> Form | None:
-    containers = [container for _, container in entries(value.get("containers"))]
-    named_as_pod = _is_named_as_pod_spec(path)
+def _classify(value: Object, path: Path, parent: Any) -> Embedded | None:
+    """Containers anywhere but in a pod's spec are taken for additions to a pod, as a Prometheus's sidecars are."""
+    in_wrapped_pod = len(path) > 1 and path[-1] == "spec" and dig(parent, "kind") == "Pod"
+    if (in_wrapped_pod or _is_named_as_pod_spec(path)) and not _POD_FIELDS.isdisjoint(value):
+        merged = any(_MERGED_KEY.search(str(key)) for key in path)
+        form = Form.POD_SPEC if entries(value.get("containers")) and not merged else Form.SETTINGS
+        return Embedded(path, form, has_metadata=path[-1] == "spec")
     # Other things are called containers too, such as an Azure storage account's.
-    if any(named_as_pod or "image" in container or "securityContext" in container for container in containers):
-        return Form.POD_SPEC
-    if named_as_pod and not _SECURITY_FIELDS.isdisjoint(value):
-        return Form.POD_SETTINGS
-    if isinstance(value.get("image"), str) and isinstance(value.get("securityContext"), dict):
-        return Form.CONTAINER
+    has_containers = any("image" in container for _, container in entries(value.get("containers")))
+    if has_containers or has_pod_settings(value):
+        return Embedded(path, Form.SETTINGS)
+    if str(path[-1]).endswith("SecurityContext"):
+        return Embedded(path, Form.SECURITY_CONTEXT)
     return None
 
 
@@ -72,7 +79,7 @@ def is_partial(workload: Workload) -> bool:
     """Whether it is only a part of a pod, which an operator merges with values that we cannot see."""
     if not workload.embedded:
         return False
-    if workload.embedded.form is not Form.POD_SPEC:
+    if workload.is_fragment:
         return True
     return not all(has_image(container) for _, container in entries(workload.template["spec"]["containers"]))
 
@@ -83,8 +90,10 @@ def has_image(container: Object) -> bool:
 
 
 def is_standard_template(workload: Workload) -> bool:
-    """Whether it is a whole PodTemplateSpec, so that the custom resource takes every field of a pod."""
+    """Whether it is evidently the whole pod: a PodTemplateSpec with a selector beside it, as in a Deployment."""
     if not workload.embedded or not workload.embedded.has_metadata or is_partial(workload):
+        return False
+    if not dig(workload.parents[-1], "selector"):
         return False
     spec = workload.template["spec"]
     named = all(dig(container, "name") for container in spec["containers"])
@@ -93,32 +102,23 @@ def is_standard_template(workload: Workload) -> bool:
 
 def without_custom_fields(spec: Object) -> Object:
     """A custom resource may add fields to a pod's spec or a container, as Knative adds containerConcurrency."""
-    known = _known(spec, "V1PodSpec")
+    known = known_fields(spec, "V1PodSpec")
     for kind in CONTAINER_LISTS:
         if isinstance(known.get(kind), list):
-            known[kind] = [_known(container, "V1Container") for _, container in entries(known[kind])]
+            known[kind] = [known_fields(container, "V1Container") for _, container in entries(known[kind])]
     return known
-
-
-def as_container_context(context: Object) -> Object:
-    """Beside an image there may be a pod's securityContext, as in a Prometheus."""
-    return _known(context, "V1SecurityContext")
-
-
-def _known(value: Object, model: str) -> Object:
-    return {key: item for key, item in value.items() if key in fields_of(model)}
 
 
 def verdicts(results: list[Result]) -> list[Result]:
     """The results to report, given that some are about only a part of a pod."""
-    return list(filter(_is_verdict, map(_discount_omissions, results)))
+    return [_discount_omissions(result) for result in results if _is_reported(result)]
 
 
 def _discount_omissions(result: Result) -> Result:
     """A partial template fails for what it states. What it omits, its operator may set, so that has no verdict."""
     if not is_partial(result.workload):
         return result
-    doubtful = [finding for finding in result.findings if finding.severity == "violation" and not _is_stated(finding)]
+    doubtful = [finding for finding in result.findings if finding.severity == "violation" and not is_stated(finding)]
     if not doubtful:
         return result
     rules = ", ".join(dict.fromkeys(finding.rule or finding.engine for finding in doubtful))
@@ -129,12 +129,17 @@ def _discount_omissions(result: Result) -> Result:
     )
 
 
-def _is_stated(finding: Finding) -> bool:
+def is_stated(finding: Finding) -> bool:
     """A Pod Security finding is harmless to fix when a field is only missing."""
     return finding.engine == "schema" or (finding.engine == "psa" and bool(finding.edits) and not finding.harmless)
 
 
-def _is_verdict(result: Result) -> bool:
-    """A lone container, or settings with no container, can make a pod fail. They cannot show that it passes."""
-    embedded = result.workload.embedded
-    return embedded is None or embedded.form is Form.POD_SPEC or result.status == "fail"
+def _is_reported(result: Result) -> bool:
+    """A fragment can make a pod fail, and cannot show that it passes."""
+    if not result.workload.is_fragment:
+        return True
+    findings = result.findings
+    if result.unverified:
+        # The server gave no answer, which matters only if the fragment states something that a level forbids.
+        findings = findings + check_pod(result.workload.template, Level("restricted"))
+    return any(finding.severity == "violation" and is_stated(finding) for finding in findings)

@@ -12,7 +12,7 @@ from kubectl_secure.policy.schema_models import Shape, fields_of
 from kubectl_secure.policy.schema_security import invalid_settings
 from kubectl_secure.policy.schema_unknown import diagnose
 from kubectl_secure.policy.schema_values import ALLOWED, CONFINING, respell
-from kubectl_secure.policy.workload import KINDS, Form, Workload
+from kubectl_secure.policy.workload import KINDS, Workload
 
 # The release that stopped serving each.
 REMOVED = {
@@ -48,18 +48,30 @@ def check_schema(workload: Workload) -> list[Finding]:
         walk.api_version()
         walk.model(workload.manifest, f"V1{workload.kind}", ())
         walk.containers()
-    elif workload.embedded.form is not Form.CONTAINER:
+    elif not workload.is_fragment:
         walk.security_contexts(workload.embedded.path)
+        walk.findings += [finding for finding in miscased_fields(workload) if finding not in walk.findings]
     # What a part of a pod lacks, such as the container that an annotation names, its operator may add.
     if not is_partial(workload):
         walk.security_settings()
     return walk.findings
 
 
+def miscased_fields(workload: Workload) -> list[Finding]:
+    """A custom resource may add fields to its pod, but one that differs from a real field only by case is a slip."""
+    if not workload.embedded or workload.is_fragment:
+        return []
+    walk = _Walk(workload)
+    walk.model(workload.template["spec"], "V1PodSpec", workload.embedded.path)
+    return walk.miscased
+
+
 class _Walk:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         self.findings: list[Finding] = []
+        # The findings about a field whose name is wrong only in its case.
+        self.miscased: list[Finding] = []
 
     def security_contexts(self, spec_path: Path) -> None:
         """A custom resource has its own schema, so only these parts of its pod are held to the built-in one."""
@@ -136,6 +148,8 @@ class _Walk:
             remedy += " As false is the default, it can simply be removed."
         message = f"{key} is not a field of {_dotted(parent) or self.workload.kind}"
         self.report(rule, message, remedy, path, edits, idle)
+        if str(key).lower() in map(str.lower, fields_of(model)):
+            self.miscased.append(self.findings[-1])
 
     def edits(self, path: Path, value: Any) -> tuple[Edit, ...]:
         """An edit starts from the template, so none can reach a field outside it."""

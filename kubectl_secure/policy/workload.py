@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Literal, Protocol
 
 from kubectl_secure.policy.finding import Edit, Finding, Path, pointer
+from kubectl_secure.policy.fragments import fragment_spec
 from kubectl_secure.policy.pods import Object, dig
 
 _TEMPLATE = ("spec", "template")
@@ -38,22 +39,20 @@ class Form(Enum):
     """How much of a pod a custom resource holds."""
 
     POD_SPEC = auto()
-    # Fields of a pod's spec, with no containers.
-    POD_SETTINGS = auto()
-    CONTAINER = auto()
+    # Fields of a pod or a container among others, as in a Prometheus, a patch or a chart's values.
+    SETTINGS = auto()
+    # A securityContext under another name, such as containerSecurityContext.
+    SECURITY_CONTEXT = auto()
 
 
 @dataclass(frozen=True)
 class Embedded:
-    """The place of a pod's spec, or of a lone container, in a custom resource."""
+    """The place of a pod's spec, or of a fragment of one, in a custom resource."""
 
     path: Path
     form: Form
-
-    @property
-    def has_metadata(self) -> bool:
-        """Whether it is the `spec` of a template, so that the `metadata` beside it is the pod's."""
-        return self.form is not Form.CONTAINER and len(self.path) > 1 and self.path[-1] == "spec"
+    # Whether it is the `spec` of a template, so that the `metadata` beside it is the pod's.
+    has_metadata: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,10 @@ class Workload:
         return [dig(claim, "metadata", "name") for claims in lists if isinstance(claims, list) for claim in claims]
 
     @property
+    def is_fragment(self) -> bool:
+        return self.embedded is not None and self.embedded.form is not Form.POD_SPEC
+
+    @property
     def template_path(self) -> Path:
         if not self.embedded:
             return KINDS[self.kind][2]
@@ -101,20 +104,32 @@ class Workload:
     def template(self) -> Object:
         """The pod, or what stands for it: a mapping with `metadata` and `spec`."""
         found = dig(self.manifest, *self.template_path)
+        if self.embedded and self.is_fragment:
+            return self._fragment_as_template(self.embedded)
         if not self.embedded or self.embedded.has_metadata:
             return found if isinstance(found, dict) else {}
-        if self.embedded.form is Form.CONTAINER:
-            container = {key: found[key] for key in ("name", "image", "securityContext") if key in found}
-            return {"spec": {"containers": [container]}}
         return {"spec": found}
+
+    def _fragment_as_template(self, embedded: Embedded) -> Object:
+        settings = dig(self.manifest, *embedded.path)
+        if embedded.form is Form.SECURITY_CONTEXT:
+            settings = {"securityContext": settings}
+        metadata = dig(self.manifest, *self.template_path, "metadata") if embedded.has_metadata else {}
+        return {"metadata": metadata, "spec": fragment_spec(settings, str(embedded.path[-1]))}
 
     def locate(self, field: str) -> str:
         """A JSON pointer into the template, as one into the whole object."""
         root = pointer(self.template_path)
-        if not self.embedded or self.embedded.has_metadata:
+        if not self.embedded:
             return root + field
-        held = "/spec/containers/0" if self.embedded.form is Form.CONTAINER else "/spec"
-        return root + field.removeprefix(held) if field.startswith(held) else root
+        if not field.startswith("/spec"):
+            return root + field if self.embedded.has_metadata else root
+        inner = field.removeprefix("/spec")
+        if self.is_fragment:
+            inner = inner.removeprefix("/containers/0")
+        if self.embedded.form is Form.SECURITY_CONTEXT:
+            inner = inner.removeprefix("/securityContext")
+        return pointer(self.embedded.path) + inner
 
     def edited(self, edits: Iterable[Edit]) -> "Workload":
         edited = replace(self, manifest=copy.deepcopy(self.manifest))

@@ -3,7 +3,6 @@
 Admission does not show that a pod runs. The image's user and files, and a volume's owner, cannot be read from here.
 """
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ PORT_SYSCTL = "net.ipv4.ip_unprivileged_port_start"
 _FIRST_UNPRIVILEGED_PORT = 1024
 _POD_CONTEXT = ("spec", "securityContext")
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+_HOOKS = ("postStart", "preStop")
 # A program that fails for any user but root, at the start of a shell command.
 _ROOT_COMMAND = re.compile(
     r"(?:^|[;&|(\n]|\b(?:then|do|exec)\s)\s*(?:/[\w/]*/)?"
@@ -160,8 +160,7 @@ def _give_group_a_user(comparison: _Comparison, choices: Choices) -> None:
 def _keep_volumes(comparison: _Comparison, choices: Choices) -> None:
     """A new user or group may not be able to use the files that the old one did."""
     context = comparison.pod.top.context
-    volumes = {str(volume.get("name")): volume for _, volume in entries(comparison.pod.spec.get("volumes"))}
-    volumes |= {str(name): {"ephemeral": {}} for name in comparison.workload.claim_templates}
+    volumes = _volumes_by_name(comparison.workload)
     regroupable, others = [], []
     for container in comparison.containers:
         undecided = container.needs_non_root_user and choices.uid is None
@@ -171,34 +170,81 @@ def _keep_volumes(comparison: _Comparison, choices: Choices) -> None:
         for _, mount in entries(container.scope.body.get("volumeMounts")):
             name = str(mount.get("name"))
             volume = volumes.get(name, {})
-            if "hostPath" in volume or "nfs" in volume:
+            if _ignores_fs_group(volume):
                 others.append(name)
             elif _has_owner(volume):
                 regroupable.append(name)
-    if context.get("fsGroup") is not None:
+    has_fs_group = context.get("fsGroup") is not None
+    if has_fs_group and context.get("fsGroupChangePolicy") == "OnRootMismatch":
         # With this policy the kubelet leaves the files that the old user made as they are.
-        others += regroupable if context.get("fsGroupChangePolicy") == "OnRootMismatch" else []
-    elif regroupable and choices.fs_group is None:
-        comparison.add_obstacle(
-            f"a new user may be unable to use the files of {_volumes(regroupable)}. With --uid N, also pass "
-            "--fs-group N, which changes their group and mode for good; or set runAsUser to their owner"
-        )
+        others += regroupable
+    elif has_fs_group:
+        _confirm_fs_group(comparison, choices, regroupable)
     elif regroupable:
-        comparison.set_on_pod("fsGroup", choices.fs_group)
+        _add_fs_group(comparison, choices, regroupable)
     if others:
         comparison.add_obstacle(
-            f"a new user may be unable to use the files of {_volumes(others)}, and fsGroup would not change them. "
+            f"a new user may be unable to use the files of {name_volumes(others)}, and fsGroup would not change them. "
             "Set runAsUser and runAsGroup to their owner"
         )
 
 
-def _has_owner(volume: Object) -> bool:
-    """Whether its files may be closed to an arbitrary user."""
+def _confirm_fs_group(comparison: _Comparison, choices: Choices, needed: list[str]) -> None:
+    """Root can use a claim whether or not the pod's fsGroup has any effect on it, and another user cannot."""
+    claims = [name for name in regrouped_claims(comparison.workload) if name in needed]
+    if claims and choices.fs_group is None:
+        group = comparison.pod.top.context["fsGroup"]
+        comparison.add_obstacle(
+            f"a new user may be unable to use the files of {name_volumes(claims)}, since some storage, such as NFS or "
+            f"a host path, ignores fsGroup. If group {group} can use them, pass --fs-group {group} with --uid N; "
+            "or set runAsUser to their owner"
+        )
+
+
+def _add_fs_group(comparison: _Comparison, choices: Choices, needed: list[str]) -> None:
+    """An fsGroup acts on every volume of the pod, whichever container mounts it."""
+    problem = f"a new user may be unable to use the files of {name_volumes(needed)}"
+    unrelated = [name for name in regrouped_claims(comparison.workload) if name not in needed]
+    if unrelated:
+        comparison.add_obstacle(
+            f"{problem}, and an fsGroup would also change those of {name_volumes(unrelated)} for good. "
+            "Set runAsUser to their owner, or set fsGroup by hand"
+        )
+    elif choices.fs_group is None:
+        comparison.add_obstacle(
+            f"{problem}. With --uid N, also pass --fs-group N, which changes their group and mode for good; "
+            "or set runAsUser to their owner"
+        )
+    else:
+        comparison.set_on_pod("fsGroup", choices.fs_group)
+
+
+def regrouped_claims(workload: Workload) -> list[str]:
+    """The names of the claims and other storage volumes whose files an fsGroup may change."""
+    volumes = _volumes_by_name(workload)
+    return [name for name, volume in volumes.items() if _is_storage(volume) and not _ignores_fs_group(volume)]
+
+
+def _volumes_by_name(workload: Workload) -> dict[str, Object]:
+    listed = entries(dig(workload.template, "spec", "volumes"))
+    volumes = {str(volume.get("name")): volume for _, volume in listed}
+    return volumes | {str(name): {"ephemeral": {}} for name in workload.claim_templates}
+
+
+def _is_storage(volume: Object) -> bool:
     if dig(volume, "csi", "readOnly"):  # Such as a secret store's, which anyone in the pod may read.
         return False
-    if storage_source(volume) is not None or "ephemeral" in volume:
-        return True
-    return any(isinstance(mode, int) and not mode & 0o004 for mode in _modes(volume))
+    return storage_source(volume) is not None or "ephemeral" in volume
+
+
+def _ignores_fs_group(volume: Object) -> bool:
+    read_only = _is_storage(volume) and bool(dig(storage_source(volume), "readOnly"))
+    return read_only or "hostPath" in volume or "nfs" in volume
+
+
+def _has_owner(volume: Object) -> bool:
+    """Whether its files may be closed to an arbitrary user."""
+    return _is_storage(volume) or any(isinstance(mode, int) and not mode & 0o004 for mode in _modes(volume))
 
 
 def _modes(value: Any) -> Iterator[Any]:
@@ -210,7 +256,7 @@ def _modes(value: Any) -> Iterator[Any]:
             yield from _modes(inner)
 
 
-def _volumes(names: list[str]) -> str:
+def name_volumes(names: list[str]) -> str:
     unique = list(dict.fromkeys(names))
     return f"{'volume' if len(unique) == 1 else 'volumes'} {', '.join(unique)}"
 
@@ -273,8 +319,15 @@ def _lost_abilities(container: _Container, choices: Choices) -> Iterator[str]:
         added = [each for each in container.scope.added_capabilities if each != "NET_BIND_SERVICE"]
         if added or container.scope.privileged:
             yield f"{name} is privileged or adds capabilities, which only root can use. Set its runAsUser by hand"
+    if container.changes("runAsUser") or container.needs_non_root_user:
+        argument = _root_program(_first_argument(container.scope.body))
         if command:
             yield f"{name} runs {command}, which needs root. Remove that step, or set its runAsUser by hand"
+        elif argument:
+            yield (
+                f"{name} has args that start with {argument}, which needs root if the image has no entrypoint. "
+                "State its command, or set its runAsUser by hand"
+            )
     if command == "sudo" and container.changes("allowPrivilegeEscalation"):
         yield f"{name} runs sudo, which fails with allowPrivilegeEscalation: false. Remove that step"
     if container.changes("readOnlyRootFilesystem") and not choices.read_only_root:
@@ -284,11 +337,38 @@ def _lost_abilities(container: _Container, choices: Choices) -> Iterator[str]:
 
 
 def _root_command(container: Object) -> str:
-    words = [str(word) for word in (*sequence(container.get("command")), *sequence(container.get("args")))]
-    # Past the first word, only a script that follows a shell's -c is a command.
-    scripts = [script for flag, script in itertools.pairwise(words) if re.fullmatch(r"-[a-z]*c", flag)]
-    for text in (*words[:1], *scripts):
-        match = _ROOT_COMMAND.search(text)
+    """The first program that needs root in its command, lifecycle hooks and probes."""
+    command = sequence(container.get("command"))
+    texts = [*command[:1], *_shell_scripts([*command, *sequence(container.get("args"))])]
+    handlers = [dig(container, "lifecycle", hook) for hook in _HOOKS] + [container.get(probe) for probe in _PROBES]
+    for handler in handlers:
+        words = sequence(dig(handler, "exec", "command"))
+        texts += [*words[:1], *_shell_scripts(words)]
+    return _root_program(texts)
+
+
+def _first_argument(container: Object) -> list[Any]:
+    """With no command, it is a program if the image has no entrypoint, and otherwise only an argument."""
+    return [] if container.get("command") else sequence(container.get("args"))[:1]
+
+
+def _shell_scripts(words: list[Any]) -> Iterator[str]:
+    """A script is the first operand after a shell's -c, which may stand among other options, as in `-ceo pipefail`."""
+    script_follows = option_name_follows = False
+    for word in map(str, words):
+        if re.fullmatch(r"[-+][a-zA-Z]+", word):
+            script_follows |= "c" in word
+            option_name_follows = "o" in word.lower()
+        elif option_name_follows:
+            option_name_follows = False
+        elif script_follows and not word.startswith("-"):
+            script_follows = False
+            yield word
+
+
+def _root_program(texts: list[Any]) -> str:
+    for text in texts:
+        match = _ROOT_COMMAND.search(str(text))
         if match:
             return match[1]
     return ""

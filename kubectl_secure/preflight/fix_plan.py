@@ -8,7 +8,7 @@ from kubectl_secure.policy.embedded import is_standard_template
 from kubectl_secure.policy.finding import Edit
 from kubectl_secure.policy.pods import Object, dig
 from kubectl_secure.policy.workload import Result, Workload
-from kubectl_secure.preflight.fix_effects import CHOOSE_NUMBER, Choices, complete
+from kubectl_secure.preflight.fix_effects import CHOOSE_NUMBER, Choices, complete, name_volumes, regrouped_claims
 
 _FS_GROUP = ("spec", "securityContext", "fsGroup")
 
@@ -77,8 +77,12 @@ def _without_verdict(result: Result, reason: str) -> Result:
 
 def _why_not_editable(workload: Workload) -> str:
     if workload.embedded:
-        standard = is_standard_template(workload)
-        return "" if standard else "this is not a whole pod template, and its resource may not take every field of one"
+        if is_standard_template(workload):
+            return ""
+        return (
+            "it may be only part of a pod, or its resource may not take every field of one. "
+            "Only a standard pod template with a selector beside it is edited, so edit this by hand"
+        )
     # What a kustomize patch leaves unsaid, its base may set otherwise, and the two together may not start.
     unselected = workload.manifest["apiVersion"] == "apps/v1" and not dig(workload.manifest, "spec", "selector")
     listed = dig(workload.template, "spec", "containers")
@@ -92,34 +96,39 @@ def _propose(search: Search, policy: Policy, choices: Choices, services: Sequenc
     proposal = complete(workload, search.edits, choices, services)
     edits = proposal.edits
     after = policy.check(workload.edited(edits)) if edits else search.result
-    if choices.fs_group is not None and _wants(after, "fsGroup"):
+    if choices.fs_group is not None and _wants(after, "fsGroup", after.workload):
         edits = [*edits, Edit(_FS_GROUP, choices.fs_group)]
         after = policy.check(workload.edited(edits))
     if after.status != "pass":
-        return Plan(search.result, obstacles=_why_not_admitted(after, choices))
+        return Plan(search.result, obstacles=_why_not_admitted(workload, after, choices))
     obstacles = proposal.obstacles or _group_from_a_range(workload, edits, policy, choices)
     return Plan(search.result, obstacles=obstacles) if obstacles else Plan(search.result, edits, after)
 
 
-def _wants(result: Result, name: str) -> bool:
+def _wants(result: Result, name: str, workload: Workload) -> bool:
     """Whether a rule is about this securityContext field, and the workload sets it nowhere that the rule names."""
     pointers = [each for finding in result.findings if finding.severity == "violation" for each in finding.fields]
     paths = [[int(part) if part.isdecimal() else part for part in each.split("/")[1:]] for each in pointers]
     about = [path for path in paths if path[-1:] == [name]]
-    on_pod = dig(result.workload.template, "spec", "securityContext", name)
-    return bool(about) and on_pod is None and all(dig(result.workload.template, *path) is None for path in about)
+    on_pod = dig(workload.template, "spec", "securityContext", name)
+    return bool(about) and on_pod is None and all(dig(workload.template, *path) is None for path in about)
 
 
-def _why_not_admitted(after: Result, choices: Choices) -> list[str]:
+def _why_not_admitted(workload: Workload, after: Result, choices: Choices) -> list[str]:
     if after.status == "unverified":
         return [f"there is no verdict on the edits: {after.unverified}"]
     violations = [finding for finding in after.findings if finding.severity == "violation"]
     rules = ", ".join(dict.fromkeys(finding.rule or finding.engine for finding in violations))
     reasons = [f"with every edit that fix may make, it would still fail {rules}"]
-    if _wants(after, "runAsUser") or (_wants(after, "runAsGroup") and choices.numeric_uid is None):
+    wants_group = _wants(after, "runAsGroup", workload)
+    if _wants(after, "runAsUser", workload) or (wants_group and choices.numeric_uid is None):
         reasons.append(CHOOSE_NUMBER)
-    if _wants(after, "fsGroup"):
-        reasons.append("the policy wants an fsGroup. Pass --fs-group N, which changes the group of its volumes' files")
+    if wants_group and choices.numeric_uid is not None:
+        reasons.append(f"the policy wants a runAsGroup other than {choices.uid}. Set runAsGroup to one that it allows")
+    if _wants(after, "fsGroup", workload):
+        claims = regrouped_claims(workload)
+        effect = f". That changes the group and mode of the files of {name_volumes(claims)} for good" if claims else ""
+        reasons.append(f"the policy wants an fsGroup. Pass --fs-group N, with a group that it allows{effect}")
     return reasons
 
 

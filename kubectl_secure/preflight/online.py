@@ -1,5 +1,6 @@
 """`check` and `fix` against a cluster."""
 
+import contextlib
 import threading
 import time
 from collections import deque
@@ -13,9 +14,12 @@ from kubectl_secure.cluster.parallel import Background
 from kubectl_secure.cluster.status import ReplyLost
 from kubectl_secure.errors import Failure
 from kubectl_secure.policy.controllers import as_new, embedded_pod, pod_of
+from kubectl_secure.policy.embedded import is_stated
 from kubectl_secure.policy.finding import Edit, Finding
+from kubectl_secure.policy.fragments import security_settings_only
 from kubectl_secure.policy.mutations import mutations
 from kubectl_secure.policy.pods import dig
+from kubectl_secure.policy.schema import miscased_fields
 from kubectl_secure.policy.violation import Violation
 from kubectl_secure.policy.workload import Result, Workload
 from kubectl_secure.preflight.answers import add_about_object, as_warning, rule_of, schema_faults
@@ -94,6 +98,7 @@ class Judge:
             faults = schema_faults(workload)
             if workload.embedded and not faults:
                 result.unverified = f"its pod is invalid unless its operator completes it: {error}"
+                result.findings += _forbidden_settings(workload, trial, result.namespace)
             else:
                 result.findings += [Finding("server", "invalid", str(error)), *faults]
         except (TypeError, AttributeError, KeyError):
@@ -106,6 +111,7 @@ class Judge:
             result.unverified = error.message
             if isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError):
                 self._outage = error  # Or each of the rest would wait as long.
+        result.findings += [finding for finding in miscased_fields(workload) if finding not in result.findings]
         result.findings += trial.notes
         return Search(result, edits, trial.find_doubt), admitted
 
@@ -174,6 +180,18 @@ class Judge:
             with self._turn:
                 time.sleep(max(0.0, self._next_at - time.monotonic()))
                 self._next_at = time.monotonic() + 1 / self._rate
+
+
+def _forbidden_settings(workload: Workload, trial: Trial, namespace: str) -> list[Finding]:
+    """Pod Security never sees an invalid pod, so ask again about its security settings alone."""
+    from kubectl_secure.preflight.layers import as_findings
+
+    pod = embedded_pod(workload, namespace)
+    pod["spec"] = security_settings_only(pod["spec"])
+    with contextlib.suppress(Failure):  # The result is already marked as not verified.
+        violations = trial.violations(lambda: trial.of_pod(pod)) or []
+        return [finding for finding in as_findings(violations, pod) if is_stated(finding)]
+    return []
 
 
 def _key(manifest: Object, default_namespace: str) -> tuple[str, str, str]:

@@ -41,7 +41,8 @@ def shapes(container):
             custom("StatefulSet", {"template": template(mounting), "volumeClaimTemplates": claims}),
         ),
         ("/spec/podSpec", custom("Runner", {"podSpec": {"containers": [container]}})),
-        ("/spec", custom("Prometheus", {"retention": "1d", "containers": [container | {"injectPolicy": "After"}]})),
+        ("/spec/template/spec", custom("Set", {"template": template(container | {"injectPolicy": "After"})})),
+        ("/spec/manifest/spec", custom("Object", {"manifest": {"kind": "Pod", **template(container)}})),
         ("/spec/podTemplate/spec", custom("Search", {"podTemplate": template(without(container, "image"))})),
         ("/objects/0/spec/template/spec", {"apiVersion": "v1", "kind": "Template", "objects": [wrapped]}),
     ]
@@ -94,6 +95,72 @@ def test_a_lone_container_or_setting_fails_for_what_it_states(check):
     assert [each["fields"][0]["pointer"] for each in second["findings"]] == ["/spec/podTemplate/hostNetwork"]
 
 
+HOST_PATH = [{"name": "e", "emptyDir": {}}, {"name": "h", "hostPath": {"path": "/"}}]
+# The spec of a custom resource, and the fields at which it fails.
+STATED = [
+    ({"image": "i", "hostNetwork": True, "volumes": HOST_PATH}, ["hostNetwork", "volumes/1/hostPath"]),
+    ({"securityContext": {"runAsUser": 0, "runAsNonRoot": True, "fsGroup": 1}}, ["securityContext/runAsUser"]),
+    ({"mainPart": {"securityContext": {"privileged": True}}}, ["mainPart/securityContext/privileged"]),
+    ({"values": {"containerSecurityContext": {"privileged": True}}}, ["values/containerSecurityContext/privileged"]),
+    ({"containers": [{"ports": [{"containerPort": 1, "hostPort": 1}]}]}, ["containers/0/ports/0/hostPort"]),
+    ({"patches": [{"template": template(TIDY, hostPID=True)}]}, ["patches/0/template/spec/hostPID"]),
+]
+
+
+def test_a_forbidden_setting_fails_wherever_it_is_stated(check):
+    results = check(*(custom("App", spec) for spec, _ in STATED), code=77)["results"]
+    for result, (_, fields) in zip(results, STATED, strict=True):
+        found = {field["pointer"] for each in result["findings"] for field in each["fields"]}
+        assert found >= {f"/spec/{field}" for field in fields}
+
+
+def test_a_fragment_that_states_nothing_forbidden_is_not_checked(check):
+    mounting = TIDY | {"volumeMounts": [{"name": "added-by-the-operator", "mountPath": "/v"}]}
+    specs = [
+        {"patchesStrategicMerge": [{"kind": "Deployment", "spec": {"template": template(CONTAINER)}}]},
+        {"override": {"statefulSet": {"spec": {"template": template(CONTAINER)}}}},
+        {"values": {"podSpec": {"containers": [{"name": "a", "image": {"tag": "1"}}]}}},
+        {"templates": [{"containerSet": {"containers": [CONTAINER]}}]},
+        {"containers": [mounting]},
+        {"template": {"spec": {"volumes": [{"name": "disk", "containerDisk": {"image": "i"}}]}}},
+    ]
+    policy = custom("PodSecurityPolicy", {"hostNetwork": True}) | {"apiVersion": "policy/v1beta1"}
+    report = check(workload(), policy, *(custom("App", spec) for spec in specs), code=0)
+    assert (len(report["results"]), len(report["notChecked"])) == (1, len(specs) + 1)
+
+
+def test_a_forbidden_setting_on_which_the_server_gives_no_answer_is_not_verified(space):
+    stray = custom("App", {"hostPID": True}) | {"metadata": {"name": "x", "namespace": "absent"}}
+    assert space.secure("check", input=yaml.safe_dump_all([workload(), stray]).encode()).returncode == 69
+
+
+def test_a_probe_may_leave_its_port_to_the_operator(check):
+    check(custom("Service", {"template": template(TIDY | {"readinessProbe": {"httpGet": {"path": "/"}}})}), code=0)
+
+
+def test_a_pod_that_is_invalid_as_written_still_fails_for_what_it_states(check):
+    container = PRIVILEGED | {"volumeMounts": [{"name": "absent", "mountPath": "/v"}]}
+    [result] = check(custom("Service", {"template": template(container)}), code=77)["results"]
+    assert privileged_fields(result) == ["/spec/template/spec/containers/0/securityContext/privileged"]
+
+
+def test_a_field_in_the_wrong_case_is_no_custom_field(check):
+    slips = [template(TIDY | {"securitycontext": {}}), template(TIDY, HostPID=True)]
+    results = check(*(custom("Rollout", {"template": each}) for each in slips), code=77)["results"]
+    remedies = [[finding["remedy"] for finding in result["findings"]] for result in results]
+    assert remedies == [["Spell it securityContext."], ["Spell it hostPID."]]
+
+
+@pytest.mark.parametrize("name", ["kustomization.yaml", "Kustomization"])
+def test_a_kustomization_in_a_folder_is_counted(offline, name):
+    (offline.home / "app").mkdir()
+    (offline.home / "app" / "web.yaml").write_text(yaml.safe_dump(workload()))
+    (offline.home / "app" / name).write_text("resources: [web.yaml]\n")
+    done = offline("check", "--offline", "-f", "app")
+    assert done.returncode == 0
+    assert b"1 Kustomization" in done.stdout and b"-k DIR builds one" in done.stdout
+
+
 def test_objects_with_no_pod_are_listed_and_do_not_fail(check):
     others = [
         custom("ClusterPolicy", {"rules": [{"validate": {"pattern": template({"image": "*:*"})}}]}, "kyverno.io"),
@@ -125,11 +192,16 @@ def test_what_was_not_checked_is_counted(offline, form):
 
 @pytest.mark.parametrize("mode", [["--offline"], []], ids=["offline", "online"])
 def test_fix_edits_whole_templates_only(space, mode):
-    cluster = custom("RayCluster", {"head": {"template": template(CONTAINER)}})
-    cluster["spec"]["workers"] = [cluster["spec"]["head"], {"template": template(dict(CONTAINER))}]
-    done = space.secure("fix", *mode, "--uid=image", input=yaml.safe_dump(cluster).encode())
+    rollout = custom("Rollout", {"selector": {"matchLabels": {"app": "x"}}, "template": template(CONTAINER)})
+    done = space.secure("fix", *mode, "--uid=image", input=yaml.safe_dump(rollout).encode())
     assert done.returncode == 0, done.stderr
-    assert b"3 passed" in space.secure("check", input=done.stdout).stdout
-    text = yaml.safe_dump(custom("Prometheus", {"containers": [CONTAINER]})).encode()
-    done = space.secure("fix", *mode, "--uid=image", input=text)
+    assert b"1 passed" in space.secure("check", input=done.stdout).stdout
+    others = [
+        custom("Rollout", {"template": template(CONTAINER)}),
+        custom("RayCluster", {"head": {"template": template(TIDY)}, "workers": [{"template": template(CONTAINER)}]}),
+        custom("Kustomization", {"patches": [rollout]}),
+    ]
+    text = yaml.safe_dump_all(others).encode()
+    done = space.secure("fix", *mode, "--uid=1000", input=text)
     assert (done.returncode, done.stdout) == (77, text)
+    assert b"RayCluster/x, in spec.workers[0].template: not edited" in b" ".join(done.stderr.split())

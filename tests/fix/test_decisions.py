@@ -10,6 +10,8 @@ from kubectl_secure.preflight.offline_fix import OfflinePolicy
 
 MOUNT = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
 CLAIM = [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]
+SECRET = [{"name": "v", "secret": {"defaultMode": 0o400}}]
+CHOWN = {"exec": {"command": ["chown", "5", "/v"]}}
 PORT = {"ports": [{"containerPort": 8080}, {"containerPort": 443}, {"containerPort": 80}]}
 
 
@@ -54,6 +56,24 @@ def low_ports(value):
         (pod(PORT, securityContext={"sysctls": low_ports("443")}), {"uid": 9}, "Lower its sysctl"),
         (pod({"command": ["chown", "5", "/v"]}), {"uid": 9}, "runs chown"),
         (pod({"command": ["sh", "-ec"], "args": ["cd /; /sbin/apk add jq"]}), {"uid": 9}, "runs apk"),
+        (pod({"command": ["sh", "-ce", "chown 5 /v"]}), {"uid": 9}, "runs chown"),
+        (pod({"command": ["sh", "-c", "-e", "--", "chown 5 /v"]}), {"uid": 9}, "runs chown"),
+        (pod({"args": ["bash", "-ceo", "pipefail", "chown 5 /v"]}), {"uid": 9}, "runs chown"),
+        (pod({"lifecycle": {"preStop": CHOWN}}), {"uid": 9}, "runs chown"),
+        (pod({"startupProbe": CHOWN}), {"uid": 9}, "runs chown"),
+        (pod({}, initContainers=[{"image": "i", **CHOWN["exec"]}]), {"uid": "image"}, "runs chown"),
+        (pod({"args": ["mount", "/v"]}), {"uid": 9}, "if the image has no entrypoint"),
+        (pod(MOUNT, volumes=CLAIM, securityContext={"fsGroup": 5}), {"uid": 9}, "--fs-group 5"),
+        (
+            pod(MOUNT, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "c", "readOnly": True}}]),
+            {"uid": 9, "fs_group": 9},
+            "would not change them",
+        ),
+        (
+            pod(MOUNT, volumes=[*SECRET, CLAIM[0] | {"name": "other"}]),
+            {"uid": 9, "fs_group": 9},
+            "also change those of volume other",
+        ),
         (pod({"command": ["sudo", "id"]}), {"uid": "image"}, "runs sudo"),
         (pod({}, initContainers=[{"image": "i", "securityContext": {"runAsUser": 0}}]), {"uid": 9}, "still fail"),
         (pod({"securityContext": {"runAsNonRoot": False}}), {"uid": 9}, "still fail runAsNonRoot"),
@@ -81,6 +101,13 @@ def test_left_with_what_to_decide(workload, choices, advice):
             {"uid": 9, "fs_group": 7},
             {"runAsUser": 9, "runAsGroup": 9, "fsGroup": 5},
         ),
+        (
+            pod(MOUNT, volumes=SECRET, securityContext={"fsGroup": 5}),
+            {"uid": 9},
+            {"runAsUser": 9, "runAsGroup": 9, "fsGroup": 5},
+        ),
+        (pod({"securityContext": {"runAsUser": 5}, **CHOWN["exec"]}), {"uid": 9}, {}),
+        (pod({"command": ["sh", "-c", "app $0", "mount"]}), {"uid": "image"}, {}),
         (pod(PORT), {"uid": "image"}, {"sysctls": low_ports("80")}),
         (pod({"livenessProbe": {"tcpSocket": {"port": 25}}}), {"uid": "image"}, {"sysctls": low_ports("25")}),
         (pod(PORT, securityContext={"sysctls": low_ports("0")}), {"uid": "image"}, {"sysctls": low_ports("0")}),

@@ -86,6 +86,17 @@ def test_no_id_is_picked_from_a_range(site, field, advice):
 
 
 @pytest.mark.parametrize(
+    ("field", "advice"),
+    [("runAsGroup", "runAsGroup other than 7. Set runAsGroup"), ("fsGroup", "files of volume data")],
+)
+def test_a_policy_that_wants_a_group_says_what_to_decide(site, field, advice):
+    message = f"{field} must be between 1000 and 2000"
+    site.webhook(lambda pod: deny(message) if (pod_level(pod, field) or 0) < 1000 else None)
+    app = workload(hardened=False, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}])
+    assert advice in fix(site.space, app, flags=["--uid=7"], code=77)[1]
+
+
+@pytest.mark.parametrize(
     ("rule", "message", "context", "advice"),
     [
         ("has(c.securityContext.capabilities)", "Containers must drop ALL capabilities.", {}, "--uid image"),

@@ -20,6 +20,8 @@ class Omitted:
             listed = ", ".join(f"{number} {kind}" for kind, number in kinds.most_common())
             noun = "object" if len(self.objects) == 1 else "objects"
             sentences.append(f"{len(self.objects)} {noun} not checked, with no pod template: {listed}")
+        if any(found.manifest["apiVersion"].startswith("kustomize.config.k8s.io/") for found in self.objects):
+            sentences.append("A kustomization is not built when read as a file; -k DIR builds one")
         if self.folders:
             noun = "folder" if len(self.folders) == 1 else "folders"
             listed = ", ".join(self.folders)

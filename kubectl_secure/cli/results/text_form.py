@@ -67,7 +67,9 @@ def _finding(workload: Workload, finding: Finding, colour: bool) -> Iterator[str
     # From the root of the pod: a CronJob's full paths would not fit on a line.
     for field, full in zip(finding.fields, pointers(workload, finding), strict=True):
         place = f"line {workload.origin.line(full)}" if workload.origin else "field"
-        yield f"    {place}: {_field(field or full)}".removesuffix(": ")
+        # A fragment is judged inside a pod of our making, whose paths are not in the file.
+        shown = full if workload.is_fragment else field or full
+        yield f"    {place}: {_field(shown)}".removesuffix(": ")
     if finding.remedy:
         yield _wrap(f"remedy: {finding.remedy}", 4)
 
