@@ -98,6 +98,21 @@ def test_watch_follows_a_file_a_folder_and_the_working_folder(desk, watched):
         assert desk.token(flag, cwd=second) == "viewer"
 
 
+def test_watch_follows_the_links_in_a_folder(desk):
+    desk.install("login", 'account=$(cat "$HOME/tool/current/account")')
+    tool, current = desk.home / "tool", desk.home / "tool/current"
+    write(tool / "first/account", "admin")
+    write(tool / "second/account", "guest")
+    write(desk.home / "outside/account", "viewer")
+    (tool / "loop").symlink_to(".")
+    for target, account in [("first", "admin"), ("second", "guest"), ("../outside", "viewer")]:
+        current.unlink(missing_ok=True)
+        current.symlink_to(target)
+        assert [desk.token(f"--watch={tool}") for _ in "12"] == [account] * 2
+    write(desk.home / "outside/account", "editor")
+    assert (desk.token(f"--watch={tool}"), desk.runs()) == ("editor", 4)
+
+
 def test_ttl_bounds_a_token_that_would_last_longer(desk):
     desk.install("login")
     flags = ("--ttl=1m", "--watch-env=ACCOUNT")

@@ -86,6 +86,7 @@ class CacheSource(Source):
             "ttl": self._reliance.ttl,
             # By content, so that switching back finds the earlier credential.
             "files": {path: _content(path) for path in self._account_files() if os.path.isfile(path)},
+            "links": {path: os.readlink(path) for path in self._account_files() if os.path.islink(path)},
         }
 
     def obtain(self, session: Session, caller: Caller) -> Issued:
@@ -111,7 +112,12 @@ def _with_folders_listed(paths: Sequence[str]) -> list[str]:
     listed = []
     for path in map(os.path.expanduser, paths):
         listed.append(path)
-        for folder, subfolders, files in os.walk(path):
+        visited = set()
+        for folder, subfolders, files in os.walk(path, followlinks=True):
+            if os.path.realpath(folder) in visited:
+                subfolders.clear()
+                continue
+            visited.add(os.path.realpath(folder))
             listed += [os.path.join(folder, name) for name in (*subfolders, *files)]
             if len(listed) > _MOST_FILES:
                 raise UsageError(f"{path} holds more than {_MOST_FILES} files, which is too many to watch")
