@@ -12,6 +12,8 @@ from kubectl_secure.errors import Failure, Refused, Unavailable
 # One kubectl command runs a failing plugin five times over.
 FAILURE_SECONDS = 5.0
 LOG_IN = "log in with: kubectl secure auth login"
+# In the mark of a login whose caller has neither a terminal nor a display, such as a cron job.
+_HEADLESS = b"headless"
 
 
 class Attempts:
@@ -33,11 +35,19 @@ class Attempts:
             with contextlib.suppress(OSError):
                 write_private(self._failure, json.dumps(last | {"refused": isinstance(failure, Refused)}).encode())
 
-    def begin_login(self, *, attended: bool) -> None:
+    def begin_login(self, *, attended: bool, headless: bool) -> None:
         """Marked before the browser opens, so that a login whose caller is killed counts as unanswered too."""
+        if not headless:
+            self.cancel_headless_login()
         if self.unanswered and not attended:
             raise LoginNeeded("the last login was not completed, so no other is started in the background", LOG_IN)
-        write_private(self._unanswered, b"")
+        write_private(self._unanswered, _HEADLESS if headless else b"")
+
+    def cancel_headless_login(self) -> None:
+        """Probably nobody saw its address. If it is still waiting, it ends when it finds its mark gone."""
+        with contextlib.suppress(FileNotFoundError):
+            if self._unanswered.read_bytes() == _HEADLESS:
+                self._unanswered.unlink()
 
     @property
     def unanswered(self) -> bool:

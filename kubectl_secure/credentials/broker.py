@@ -14,7 +14,7 @@ from kubectl_secure.credentials.attempts import Attempts
 from kubectl_secure.credentials.inventory import REPLACED, Holding, KeyringOutOfReach, current_login, holdings
 from kubectl_secure.credentials.os_keyring import PROMPT_SECONDS
 from kubectl_secure.credentials.record import Record, describe_environment
-from kubectl_secure.credentials.source import Caller, Issued, Session, Shield, Source
+from kubectl_secure.credentials.source import Caller, Issued, LoginNeeded, Session, Shield, Source
 from kubectl_secure.credentials.store import Store, choose_store, identity_lock, kinds_for
 from kubectl_secure.errors import Failure, Unavailable, UsageError
 
@@ -38,7 +38,8 @@ class Call:
 class Broker:
     def __init__(self, call: Call, cluster: Mapping[str, Any], *, interactive: bool, login: bool = False) -> None:
         self._call, self._source = call, call.source
-        self._caller = Caller(cluster, interactive, self._begin_login, login)
+        self._caller = Caller(cluster, interactive, self._begin_login, login, self._check_login)
+        self._headless = not (interactive or login or self._source.has_display())
         # Stamped before they are read, so that a change in between shows as a change.
         self._files = {path: hit.stamp(path) for path in self._source.files()}
         self.name = self._identity_name()
@@ -101,7 +102,8 @@ class Broker:
             os.environ[hit.HELD] = above
 
     def _lock(self) -> contextlib.AbstractContextManager[None]:
-        return identity_lock(self.name, self._source.patience + PROMPT_SECONDS)
+        on_wait = None if self._headless else self._attempts.cancel_headless_login
+        return identity_lock(self.name, self._source.patience + PROMPT_SECONDS, on_wait)
 
     def _under_lock(self) -> Issued:
         try:
@@ -141,6 +143,9 @@ class Broker:
 
     def _current(self, store: Store | None, record: Record) -> Issued:
         old = record.issued.get(self._variant)
+        # The first release noted no time of receipt, and gave each stanza a token with all the session's scopes.
+        if old and not old.received and self._source.has_other_scopes(record.state):
+            old = None
         if old:
             old = old.by_present_clock()
         unknown_call = self._call.arguments not in record.calls
@@ -246,8 +251,13 @@ class Broker:
 
     def _begin_login(self) -> None:
         if not self._login_begun:
-            self._attempts.begin_login(attended=self._caller.interactive or self._caller.explicit_login)
+            attended = self._caller.interactive or self._caller.explicit_login
+            self._attempts.begin_login(attended=attended, headless=self._headless)
         self._login_begun = True
+
+    def _check_login(self) -> None:
+        if self._headless and not self._attempts.unanswered:
+            raise LoginNeeded("a command with a terminal or a display has taken over this login", "run this again")
 
 
 def _was_rejected(issued: Issued) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kubectl_secure.errors import Unavailable
@@ -20,13 +20,15 @@ def write_private(path: Path, data: bytes) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path, patience: float, what: str) -> Iterator[None]:
+def locked(path: Path, patience: float, what: str, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
     """The kernel lets go when the holder dies, so a lock is never stale. Only the holder removes the file."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     deadline = time.monotonic() + patience
     while (descriptor := _take(path)) is None:
         if time.monotonic() >= deadline:
             raise Unavailable(f"another process has been busy with {what} for {patience:g} s")
+        if on_wait:
+            on_wait()
         time.sleep(0.02)
     try:
         yield

@@ -79,6 +79,8 @@ class Caller:
     begin_login: Callable[[], None]
     # Whether the user typed `auth login`, and so wants a new login and no silent refresh.
     explicit_login: bool = False
+    # Call while waiting for the person. It raises LoginNeeded if another caller has taken the login over.
+    check_login: Callable[[], None] = lambda: None
 
 
 class Session:
@@ -114,6 +116,14 @@ class Source(abc.ABC):
     def variant(self, caller: Caller) -> str:
         """Which of the session's credentials is wanted, where one session gives several."""
         return ""
+
+    def has_display(self) -> bool:
+        """Whether a login would open a browser in front of the user."""
+        return False
+
+    def has_other_scopes(self, state: Mapping[str, Any]) -> bool:
+        """Whether the session has another stanza's scopes, which can make a token valid for another cluster."""
+        return False
 
     def cacheable(self) -> bool:
         """False when `identity` cannot tell who the next credential would name. Nothing is then kept."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -153,5 +154,7 @@ def lock_folder() -> Path:
     return Path(parent, "locks")
 
 
-def identity_lock(name: str, patience: float) -> contextlib.AbstractContextManager[None]:
-    return locked(lock_folder() / f"{name}.lock", patience, "this login")
+def identity_lock(
+    name: str, patience: float, on_wait: Callable[[], None] | None = None
+) -> contextlib.AbstractContextManager[None]:
+    return locked(lock_folder() / f"{name}.lock", patience, "this login", on_wait)

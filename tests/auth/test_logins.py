@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import signal
+import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -12,6 +13,8 @@ import pytest
 import yaml
 
 from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.credentials.source import Issued
+from kubectl_secure.credentials.store import open_store
 from tests.auth.desk import V1BETA1, auth, entries, status
 from tests.cluster import kubeconfig
 from tests.cluster.waiting import wait_until
@@ -129,6 +132,47 @@ def test_a_caller_without_the_keyring_logs_in_only_when_asked_and_holds_nobody_u
     assert b"bob@example.com" in login.communicate(timeout=30)[0]
     assert [desk.claims(env=env)["sub"] for env in (None, ssh)] == ["bob", "bob"]
     assert (desk.people(), len(status(offline))) == (["bob"], 1)
+
+
+@pytest.mark.parametrize("grant", ["device-code", "authcode"])
+def test_a_cron_jobs_login_gives_way_to_the_desktop(desk, offline, ssh, grant):
+    desk.dex.script["/token"] = [(400, {"error": "authorization_pending"})] * 9999 if grant == "device-code" else []
+    words = [*entries(desk.file)["test"]["exec"]["args"], f"--grant-type={grant}"]
+    cron = offline.spawn(*words, env=ssh | {"DISPLAY": None, "BROWSER": None})
+    assert b"to log in" in cron.stderr.readline()
+    desktop = offline.spawn(*entries(desk.file)["test"]["exec"]["args"], "--skip-open-browser")
+    assert b"taken over this login" in cron.communicate(timeout=30)[1]
+    assert cron.returncode == 77
+    desk.dex.script.clear()
+    subprocess.run([desk.browser, desktop.stderr.readline().split()[-1]], capture_output=True, check=True)
+    assert desktop.wait(30) == 0
+    assert desk.claims(env=ssh)["sub"] == "ada"
+
+
+def test_a_cron_jobs_unanswered_login_stops_only_other_such_jobs(desk):
+    cron = {"DISPLAY": None, "BROWSER": None}
+    assert desk.call("--grant-type=authcode", "--authentication-timeout-sec=1", env=cron).returncode == 77
+    assert b"no other is started" in desk.call(env=cron).stderr
+    assert desk.claims()["sub"] == "ada"
+
+
+def test_a_first_release_token_with_another_stanzas_audience_is_not_served(desk, offline):
+    dev, prod = (f"--oidc-extra-scope={AUDIENCE}{name}" for name in ("dev", "prod"))
+    desk.claims(dev, prod)
+    file = next(offline.runtime.rglob("*.record"))
+    store = open_store("memory", file.parent, create=False, interactive=False)
+    record = store.load(file.stem)
+    [(variant, wide)] = record.issued.items()
+    record.issued = {variant.replace(f" {AUDIENCE}prod", ""): Issued(wide.expires, wide.token)}
+    store.save(record)
+    assert (desk.claims(dev)["aud"], len(desk.dex.logins())) == (["dev", "kubernetes"], 1)
+
+
+def test_logout_says_when_the_provider_has_no_revocation(desk, offline):
+    desk.dex.metadata["revocation_endpoint"] = None
+    desk.claims()
+    out, err = auth(offline, "logout")
+    assert out.endswith(": removed\n") and "no way to revoke" in err
 
 
 def test_what_a_killed_login_left_does_not_hide_the_login(desk, offline, keyring):

@@ -99,6 +99,8 @@ def _log_out(holding: Holding, users: list[PluginUser]) -> list[str]:
     names = ", ".join(repr(user.name) for user in users)
     whose = f" (user{'s' * (len(users) > 1)} {names})" if users else ""
     print_text(f"logged out of {label}{whose}: {'revoked and removed' if revoked else 'removed'}\n")
+    if record and record.state.get("refresh_token") and not (revoked or why_not):
+        console.note("the provider offers no way to revoke a login, so it lasts there until it expires")
     if record and record.kind == "certificate":
         console.note("the certificate's key is destroyed, and the next certificate needs a new approval")
     if why_not and users and users[0].stanza.arguments[0] in _IRREVOCABLE:

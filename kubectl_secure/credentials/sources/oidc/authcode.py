@@ -31,7 +31,7 @@ def log_in(provider: Provider, scopes: Sequence[str], browser: Browser, accept: 
         request = _Request(provider, scopes, state, redirect_url(login, login.addresses[0][1]), accept)
         caller.begin_login()
         request.show(browser, "then paste the code here, or the address that the browser ends on")
-        return request.wait(None, keyboard=True)
+        return request.wait(None, caller, keyboard=True)
 
     with Loopback(login, state) as loopback:
         request = _Request(provider, scopes, state, redirect_url(login, loopback.port), accept)
@@ -40,7 +40,7 @@ def log_in(provider: Provider, scopes: Sequence[str], browser: Browser, accept: 
         keyboard = caller.interactive and not has_display()
         paste = "if the browser is on another machine, paste here the address that it ends on"
         request.show(browser, paste if keyboard else "")
-        return request.wait(loopback, keyboard=keyboard)
+        return request.wait(loopback, caller, keyboard=keyboard)
 
 
 class _Request:
@@ -68,10 +68,11 @@ class _Request:
             console.note(instruction)
         browser.open(self._url)
 
-    def wait(self, loopback: Loopback | None, *, keyboard: bool) -> Issued:
+    def wait(self, loopback: Loopback | None, caller: Caller, *, keyboard: bool) -> Issued:
         timeout = self._provider.settings.login.timeout
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
+            caller.check_login()
             if loopback and (reply := loopback.next_reply(_POLL_SECONDS)):
                 return self._redeem_and_tell(loopback, reply)
             if keyboard and select.select([0], [], [], _POLL_SECONDS)[0]:

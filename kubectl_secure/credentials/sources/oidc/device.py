@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from kubectl_secure.console import console
 from kubectl_secure.credentials.attempts import LOG_IN
-from kubectl_secure.credentials.source import LoginNeeded
+from kubectl_secure.credentials.source import Caller, LoginNeeded
 from kubectl_secure.credentials.sources.oidc.browser import Browser
 from kubectl_secure.credentials.sources.oidc.discovery import Provider, https_url, one_line
 from kubectl_secure.credentials.sources.oidc.pkce import new_proof
@@ -35,7 +35,7 @@ def begin(provider: Provider, scopes: Sequence[str]) -> Pending:
     return Pending(offer, grant | proof)
 
 
-def finish(provider: Provider, pending: Pending, browser: Browser) -> Answer:
+def finish(provider: Provider, pending: Pending, browser: Browser, caller: Caller) -> Answer:
     offer = pending.offer
     spellings = ("verification_uri_complete", "verification_uri", "verification_url")  # The last is Google's.
     url = https_url(next(filter(None, map(offer.text, spellings)), None), "verification_uri")
@@ -47,6 +47,7 @@ def finish(provider: Provider, pending: Pending, browser: Browser) -> Answer:
     deadline, interval = time.monotonic() + patience, offer.seconds("interval") or _INTERVAL
     outage: Unavailable | None = None
     while (left := deadline - time.monotonic()) > 0:
+        caller.check_login()
         time.sleep(min(interval, left))
         try:
             return request_tokens(provider, "the login", pending.form)

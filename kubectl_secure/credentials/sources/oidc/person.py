@@ -190,7 +190,7 @@ def _logged_in(provider: Provider, session: Session, caller: Caller, scopes: Seq
         else:
             # Only now, so that an outage does not count as a login that went unanswered.
             caller.begin_login()
-            return accept(device.finish(provider, pending, browser))
+            return accept(device.finish(provider, pending, browser, caller))
     return authcode.log_in(provider, scopes, browser, accept, caller)
 
 

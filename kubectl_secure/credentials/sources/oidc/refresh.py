@@ -6,11 +6,9 @@ from typing import Any
 from kubectl_secure.console import console
 from kubectl_secure.credentials.source import Session
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
+from kubectl_secure.credentials.sources.oidc.settings import STANDARD_SCOPES
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
 from kubectl_secure.errors import Unavailable
-
-# OpenID Connect's own. They make a token valid nowhere else, and Keycloak and Entra add them unasked.
-_STANDARD_SCOPES = {"openid", "profile", "email", "address", "phone", "offline_access"}
 
 
 class CannotNarrow(Exception):
@@ -73,7 +71,7 @@ def _with_fewer_scopes(provider: Provider, session: Session, own: Sequence[str])
             if "granted" in state:
                 return _with_fewer_scopes(provider, session, own)
         raise CannotNarrow from denial
-    foreign = set(state["scopes"]) - set(own) - _STANDARD_SCOPES
+    foreign = set(state["scopes"]) - set(own) - STANDARD_SCOPES
     if foreign & set(answer.text("scope").split()):
         raise CannotNarrow
     return answer

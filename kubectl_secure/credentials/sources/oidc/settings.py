@@ -8,6 +8,8 @@ from functools import cached_property
 from kubectl_secure.errors import UsageError
 
 PERSONAL_GRANTS = ("auto", "authcode", "authcode-keyboard", "device-code")
+# OpenID Connect's own. They make a token valid nowhere else, and Keycloak and Entra add them unasked.
+STANDARD_SCOPES = {"openid", "profile", "email", "address", "phone", "offline_access"}
 MACHINE_GRANTS = ("client-credentials", "token-exchange")
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 _LARGEST_SECRET = 2**18

@@ -7,7 +7,8 @@ from typing import Any
 from kubectl_secure.cluster.expiry import jwt_claims
 from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
-from kubectl_secure.credentials.sources.oidc.settings import PERSONAL_GRANTS, Settings
+from kubectl_secure.credentials.sources.oidc.browser import has_display
+from kubectl_secure.credentials.sources.oidc.settings import PERSONAL_GRANTS, STANDARD_SCOPES, Settings
 from kubectl_secure.errors import Failure
 
 _REQUESTS_SECONDS = 120.0
@@ -23,6 +24,13 @@ class OidcSource(Source):
         self.label = f"{settings.client_id} at {settings.issuer}"
         self.patience = settings.login.timeout + _REQUESTS_SECONDS
         self.is_login = settings.grant in PERSONAL_GRANTS
+
+    def has_display(self) -> bool:
+        return self.is_login and has_display()
+
+    def has_other_scopes(self, state: Mapping[str, Any]) -> bool:
+        others = set(state.get("scopes", [])) - set(self.settings.login_scopes)
+        return bool(state.get("refresh_token") and others - STANDARD_SCOPES - {"groups"})
 
     def variables(self) -> Sequence[str]:
         secrets = (self.settings.client_secret, self.settings.subject_token)
