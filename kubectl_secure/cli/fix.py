@@ -68,8 +68,8 @@ def command(click_context: click.Context, /, **params: Any) -> int:
 
     \b
     Examples:
-      kubectl secure fix -f deploy.yaml
-      kubectl secure fix --offline -R -f manifests/ --write
+      kubectl secure fix --uid image -f deploy.yaml
+      kubectl secure fix --uid image --offline -R -f manifests/ --write
       helm template chart/ | kubectl secure fix --uid 1000 | kubectl apply -f -
     """
     flags = global_flags(params)

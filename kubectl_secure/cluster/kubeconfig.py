@@ -118,7 +118,7 @@ def read_if_present(file: Path) -> dict[str, Any] | None:
     try:
         return read_settings(file)
     except UsageError as error:
-        if isinstance(error.__cause__, FileNotFoundError):
+        if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
             return None
         raise
 

@@ -72,3 +72,8 @@ def test_which_file_is_read(monkeypatch):
     monkeypatch.setenv("KUBERC", "missing")
     with pytest.raises(UsageError, match="cannot read missing"):
         permitted_command("x")
+
+
+def test_a_home_that_is_no_folder_has_no_kuberc(monkeypatch):
+    monkeypatch.setenv("HOME", "/dev/null")
+    assert permitted_command("aws", None) == "aws"
