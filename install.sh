@@ -193,5 +193,5 @@ esac
 if $demo; then
     echo
     cd "$checkout"
-    exec "$new/bin/python" -B -m tests.cluster demo
+    exec "$new/bin/python" -B -m tests.harness.cluster demo
 fi

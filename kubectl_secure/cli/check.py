@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubectl_secure.check.output import exit_code, print_results, progress
+from kubectl_secure.check.output.omitted import omitted_from
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
-from kubectl_secure.cli.results import exit_code, print_results, progress
-from kubectl_secure.cli.results.omitted import omitted_from
 from kubectl_secure.cli.values import Parsed
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.console import console
 from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
+from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.manifests.sources import STDIN, Source, piped_source, read_sources, read_stdin
-from kubectl_secure.policy.embedded import verdicts
-from kubectl_secure.policy.network.policies import is_policy
-from kubectl_secure.policy.network.traps import find_traps
-from kubectl_secure.policy.pod_security.levels import Level, parse_level
-from kubectl_secure.policy.workload import Result, Workload
-from kubectl_secure.session.stdio import stdin_is_null
+from kubectl_secure.objects.embedded import verdicts
+from kubectl_secure.objects.workload import Result, Workload
+from kubectl_secure.pod_security.levels import Level, parse_level
+from kubectl_secure.reach.common_mistakes import find_traps
+from kubectl_secure.reach.policies import is_policy
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.stdio import stdin_is_null
 
 if TYPE_CHECKING:
-    from kubectl_secure.cluster.client import Client
+    from kubectl_secure.api.client import Client
 
 LIVE_RATE = 20
 
@@ -92,8 +92,8 @@ def _unnamed_stdin(flags: GlobalFlags) -> Source:
 
 
 def _connect(flags: GlobalFlags) -> "Client":
-    from kubectl_secure.cluster.client import Client
-    from kubectl_secure.cluster.target import resolve
+    from kubectl_secure.api.client import Client
+    from kubectl_secure.kubeconfig.resolve import resolve
 
     return Client(resolve(flags), read_only=True)
 
@@ -108,13 +108,13 @@ def _check_files(flags: GlobalFlags, params: dict[str, Any], sources: Iterable[S
         policies += [Workload(found.manifest, found) for found in source.objects if is_policy(found.manifest)]
     results: list[Result] = []
     if params["offline"]:
-        from kubectl_secure.policy.offline import judge
+        from kubectl_secure.check.offline import judge
 
         level = level or parse_level("restricted")
         results = [judge(workload, level) for workload in progress(workloads, len(workloads), "checking")]
     elif workloads:
-        from kubectl_secure.preflight.migration import add_level, enforced_by_input
-        from kubectl_secure.preflight.online import Judge, in_parallel
+        from kubectl_secure.check.migration import add_level, enforced_by_input
+        from kubectl_secure.check.online import Judge, in_parallel
 
         manifests = [found.manifest for found in objects]
         server = Judge(_connect(flags), manifests, params["rate"] or 0)
@@ -131,11 +131,11 @@ def _check_files(flags: GlobalFlags, params: dict[str, Any], sources: Iterable[S
 
 
 def _check_live(flags: GlobalFlags, names: tuple[str, ...], params: dict[str, Any]) -> int:
-    from kubectl_secure.access.network import live_traps
-    from kubectl_secure.cluster.workloads import get_workload
-    from kubectl_secure.preflight.migration import add_level, speaks_for, summarise
-    from kubectl_secure.preflight.online import Judge, in_parallel
-    from kubectl_secure.preflight.sweep import Sweep, require_namespace, sweep
+    from kubectl_secure.api.workloads import get_workload
+    from kubectl_secure.check.live import Sweep, require_namespace, sweep
+    from kubectl_secure.check.migration import add_level, speaks_for, summarise
+    from kubectl_secure.check.online import Judge, in_parallel
+    from kubectl_secure.reach.own_pod import live_traps
 
     client, level = _connect(flags), params["level"]
     namespace = None if params["all_namespaces"] else client.target.namespace

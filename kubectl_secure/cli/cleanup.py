@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
+from kubectl_secure.api.client import Client
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.target import resolve
-from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
-from kubectl_secure.session.remains import find_remains, remove_remains
+from kubectl_secure.kubeconfig.resolve import resolve
+from kubectl_secure.session.cleanup import find_remains, remove_remains
+from kubectl_secure.terminal.console import console
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")

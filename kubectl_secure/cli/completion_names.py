@@ -5,19 +5,19 @@ import json
 from functools import cached_property
 from typing import Any
 
-from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.authentication import Authenticator
-from kubectl_secure.cluster.client import Client, api_path
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.cluster.identity import Identity
-from kubectl_secure.cluster.target import Target, locate, resolve
-from kubectl_secure.cluster.workloads import KINDS, get_workload
+from kubectl_secure.api.authentication import Authenticator
+from kubectl_secure.api.client import Client, api_path
+from kubectl_secure.api.workloads import KINDS, get_workload
 from kubectl_secure.config.files import Config, load_config
 from kubectl_secure.credentials import hit
 from kubectl_secure.credentials.protocol import EXEC_INFO
 from kubectl_secure.credentials.stanza import Stanza, variables
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.policy.controllers import pod_template
+from kubectl_secure.kubeconfig import load
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.resolve import Target, locate, resolve
+from kubectl_secure.kubeconfig.user import Identity
+from kubectl_secure.podspec.controllers import pod_template
 
 _SERVICES = {"services": ("v1", "svc")}
 _NAMESPACES = {"namespaces": ("v1", "ns")}
@@ -50,7 +50,7 @@ class Names:
     def for_flag(self, flag: str) -> list[str]:
         match flag:
             case "--context" | "--user" | "--cluster":
-                return list(getattr(kubeconfig.load(self._flags.kubeconfig), f"{flag[2:]}s"))
+                return list(getattr(load.load(self._flags.kubeconfig), f"{flag[2:]}s"))
             case "--namespace" | "--to-namespace":
                 return self._namespaces()
             case "--like":
@@ -84,7 +84,7 @@ class Names:
         """Few users may list them, and their contexts name those that they work in."""
         if listed := self._list("namespaces"):
             return listed
-        contexts = kubeconfig.load(self._flags.kubeconfig).contexts.values()
+        contexts = load.load(self._flags.kubeconfig).contexts.values()
         return [namespace for context in contexts if (namespace := context.text("namespace"))]
 
     def _workloads(

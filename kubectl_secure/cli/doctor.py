@@ -10,19 +10,19 @@ from typing import Any
 
 import click
 
+from kubectl_secure.api.client import Client
 from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
-from kubectl_secure.cli.shell_pod import plain_shell
 from kubectl_secure.cli.values import Parsed
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.target import Target, resolve
-from kubectl_secure.console import printable
+from kubectl_secure.doctor import Answer, Checkup, examine
 from kubectl_secure.errors import Failure, Refused
-from kubectl_secure.policy.options import parse_word
-from kubectl_secure.policy.pods import Object
-from kubectl_secure.policy.roles import advice, grant, with_streams
-from kubectl_secure.preflight.checkup import Answer, Checkup, examine
+from kubectl_secure.kubeconfig.resolve import Target, resolve
+from kubectl_secure.objects.fields import Object
+from kubectl_secure.podspec.options import parse_word
+from kubectl_secure.rbac.roles import advice, grant, with_streams
+from kubectl_secure.session.shell_pod import plain_shell
+from kubectl_secure.terminal.console import printable
 
 _LABEL_WIDTH = 14
 _NOTABLE_SKEW = 30

@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kubectl_secure.api.client import Client
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.watchdog import watch_network
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import OUTPUT, print_objects
 from kubectl_secure.cli.pod_flags import grace_period, session_flags
 from kubectl_secure.cli.values import Parsed, pairs, parse_workload, several
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.target import resolve
-from kubectl_secure.console import console
-from kubectl_secure.documents import read_settings
 from kubectl_secure.errors import InputError, UsageError
-from kubectl_secure.policy import options
-from kubectl_secure.policy.pods import dig
-from kubectl_secure.session import stdio
+from kubectl_secure.kubeconfig.resolve import resolve
+from kubectl_secure.objects.fields import dig
+from kubectl_secure.podspec import options
 from kubectl_secure.session.exec_target import Place, find_place, warn_of_elevation
 from kubectl_secure.session.report import Report
-from kubectl_secure.session.signals import Interrupts
-from kubectl_secure.session.watchdog import watch_network
 from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
+from kubectl_secure.yamltext.settings import read_settings
 
 if TYPE_CHECKING:
     from kubectl_secure.session.exec import NeedsImage
@@ -145,9 +145,9 @@ def _wrapper(trailing: Sequence[str], params: dict[str, Any], *, container_stays
 
 def _offer_image(client: Client, place: Place, failure: "NeedsImage", params: dict[str, Any]) -> str:
     """The image that the user agreed to. Raises the failure otherwise."""
-    from kubectl_secure.cli.shell_pod import DEFAULT_IMAGE
     from kubectl_secure.config.files import load_config
     from kubectl_secure.session.ephemeral import require_permission
+    from kubectl_secure.session.shell_pod import DEFAULT_IMAGE
 
     image = (
         load_config(params["config"], client.target.context, place.namespace).settings.options.image or DEFAULT_IMAGE

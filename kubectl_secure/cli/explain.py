@@ -11,14 +11,14 @@ import click
 
 from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.console import printable
-from kubectl_secure.documents import decode
 from kubectl_secure.errors import InputError, UsageError
-from kubectl_secure.policy.pasted import find_refusals
-from kubectl_secure.policy.reading import fields
-from kubectl_secure.policy.remedies import remedy
-from kubectl_secure.policy.violation import Violation
-from kubectl_secure.session.stdio import write_all
+from kubectl_secure.refusals.pasted import find_refusals
+from kubectl_secure.refusals.prose import fields
+from kubectl_secure.refusals.violation import Violation
+from kubectl_secure.repair.advice import remedy
+from kubectl_secure.terminal.console import printable
+from kubectl_secure.terminal.stdio import write_all
+from kubectl_secure.yamltext.settings import decode
 
 MAX_BYTES = 4 * 2**20
 

@@ -7,29 +7,29 @@ from typing import Any, Literal
 
 import click
 
+from kubectl_secure.check.fix.edit import Change
+from kubectl_secure.check.fix.edit_source import Revision, revise
+from kubectl_secure.check.fix.effects import Choices
+from kubectl_secure.check.fix.offline import OfflinePolicy
+from kubectl_secure.check.fix.plan import Plan, plan_fix, spread_doubt
+from kubectl_secure.check.output import exit_code, progress
+from kubectl_secure.check.output.omitted import NOTHING, Omitted, omitted_from
+from kubectl_secure.check.output.places import dotted
+from kubectl_secure.check.output.text_form import render_text
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
-from kubectl_secure.cli.results import exit_code, progress
-from kubectl_secure.cli.results.omitted import NOTHING, Omitted, omitted_from
-from kubectl_secure.cli.results.places import dotted
-from kubectl_secure.cli.results.text_form import render_text
 from kubectl_secure.cli.values import Parsed
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.console import STDERR, console
 from kubectl_secure.errors import Failure, Unavailable, UsageError
-from kubectl_secure.manifests.edit import Change
-from kubectl_secure.manifests.edit_source import Revision, revise
+from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.manifests.pipes import NAMED_SECONDS, read_to_end
 from kubectl_secure.manifests.sources import MAX_BYTES, STDIN, Source, piped_source, read_sources, read_stdin
-from kubectl_secure.policy.embedded import verdicts
-from kubectl_secure.policy.options import MAX_ID, parse_id
-from kubectl_secure.policy.pod_security.levels import Level, parse_level
-from kubectl_secure.policy.workload import Result, Workload
-from kubectl_secure.preflight.fix_effects import Choices
-from kubectl_secure.preflight.fix_plan import Plan, plan_fix, spread_doubt
-from kubectl_secure.preflight.offline_fix import OfflinePolicy
-from kubectl_secure.session.stdio import OutputError, stdin_is_null, write_all
+from kubectl_secure.objects.embedded import verdicts
+from kubectl_secure.objects.workload import Result, Workload
+from kubectl_secure.pod_security.levels import Level, parse_level
+from kubectl_secure.podspec.options import MAX_ID, parse_id
+from kubectl_secure.terminal.console import STDERR, console
+from kubectl_secure.terminal.stdio import OutputError, stdin_is_null, write_all
 
 
 def _parse_uid(text: str) -> int | Literal["image"]:
@@ -154,9 +154,9 @@ def _plan(sources: list[Source], params: dict[str, Any], flags: GlobalFlags) -> 
         policy = OfflinePolicy(params["level"] or Level("restricted"))
         return (plan_fix(workload, policy, choices, services) for workload in workloads)
     # Here, so that --offline does not pay for loading the network's libraries.
-    from kubectl_secure.cluster.client import Client
-    from kubectl_secure.cluster.target import resolve
-    from kubectl_secure.preflight.online import Judge, in_parallel
+    from kubectl_secure.api.client import Client
+    from kubectl_secure.check.online import Judge, in_parallel
+    from kubectl_secure.kubeconfig.resolve import resolve
 
     server = Judge(Client(resolve(flags), read_only=True), objects)
     return in_parallel(lambda workload: plan_fix(workload, server, choices, services), workloads)

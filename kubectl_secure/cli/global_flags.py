@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from kubectl_secure.cli.values import DURATION
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.terminal.console import console
 
 _TEXT = (
     *("kubeconfig", "context", "cluster", "user", "token", "username", "password", "as-uid", "kuberc"),

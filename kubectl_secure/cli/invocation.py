@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from kubectl_secure.api.client import Client, Object
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_objects
 from kubectl_secure.cli.pod_flags import flag_settings
-from kubectl_secure.cluster.client import Client, Object
-from kubectl_secure.cluster.target import locate, resolve
 from kubectl_secure.config.files import load_config
-from kubectl_secure.console import console
-from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.options import PodOptions
-from kubectl_secure.policy.pods import dig
-from kubectl_secure.policy.volumes import writable_storage
+from kubectl_secure.kubeconfig.resolve import locate, resolve
+from kubectl_secure.objects.fields import dig
+from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.podspec.options import PodOptions
+from kubectl_secure.podspec.volumes import writable_storage
 from kubectl_secure.session.launcher import Launcher
+from kubectl_secure.terminal.console import console
 
 
 class Invocation:

@@ -12,9 +12,9 @@ import click
 from kubectl_secure import __version__
 from kubectl_secure.cli.argv import Command, split_at_command
 from kubectl_secure.config.spelling import nearest
-from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, Interrupted, Refused, Unavailable, UsageError
 from kubectl_secure.session.report import Report
+from kubectl_secure.terminal.console import console
 
 PROGRAM = "kubectl secure"
 # Each is the `command` of the module of that name, imported only when it is the one asked for.
@@ -71,7 +71,7 @@ def run(argv: list[str]) -> int:
     if failure:
         code = failure.exit_code
         if code == Refused.exit_code and not failure.hints:
-            from kubectl_secure.policy.roles import advice_for_denial
+            from kubectl_secure.rbac.roles import advice_for_denial
 
             failure.hints += filter(None, [advice_for_denial(failure.message)])
         if not isinstance(failure, Interrupted):

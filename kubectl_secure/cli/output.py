@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from kubectl_secure.api.kubectl import run_locally
 from kubectl_secure.cli.values import Parsed
-from kubectl_secure.cluster.kubectl import run_locally
-from kubectl_secure.session.stdio import write_all
-from kubectl_secure.text.spelling import stream
+from kubectl_secure.terminal.stdio import write_all
+from kubectl_secure.yamltext.spelling import stream
 
 _OURS = ("json", "yaml", "name")
 _KUBECTLS = (

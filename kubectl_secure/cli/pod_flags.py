@@ -9,9 +9,9 @@ from kubectl_secure.cli.argv import F, switch
 from kubectl_secure.cli.output import OUTPUT
 from kubectl_secure.cli.values import DURATION, Parsed, pairs, parse_grace_period, several
 from kubectl_secure.config.schema import Settings
-from kubectl_secure.policy import options
-from kubectl_secure.policy.lifetime import GRACE_SECONDS
-from kubectl_secure.policy.options import PodOptions
+from kubectl_secure.podspec import options
+from kubectl_secure.podspec.lifetime import GRACE_SECONDS
+from kubectl_secure.podspec.options import PodOptions
 
 _ID, _NAME = Parsed("N", options.parse_id), Parsed("NAME", options.parse_word)
 

@@ -7,16 +7,16 @@ import click
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
-from kubectl_secure.cli.reach_output import print_answer, print_survey
-from kubectl_secure.cluster.flags import GlobalFlags
 from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
+from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.manifests.sources import read_sources
-from kubectl_secure.policy.network.conflicts import refuse_conflicts
-from kubectl_secure.policy.network.endpoints import Endpoint, endpoints_of
-from kubectl_secure.policy.network.evaluation import Network
-from kubectl_secure.policy.network.inventory import Inventory, Manifests
-from kubectl_secure.policy.network.question import Answer, Unknown, ask, find_sources, parse_port
-from kubectl_secure.policy.network.survey import survey
+from kubectl_secure.reach.conflicts import refuse_conflicts
+from kubectl_secure.reach.endpoints import Endpoint, endpoints_of
+from kubectl_secure.reach.evaluation import Network
+from kubectl_secure.reach.inventory import Inventory, Manifests
+from kubectl_secure.reach.output import print_answer, print_survey
+from kubectl_secure.reach.question import Answer, Unknown, ask, find_sources, parse_port
+from kubectl_secure.reach.survey import survey
 
 _EXIT_CODES = {"allowed": 0, "blocked": Refused.exit_code, "unknown": Unavailable.exit_code}
 
@@ -73,9 +73,9 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
 
 
 def _connect(flags: GlobalFlags, other: str | None) -> tuple[Inventory, str]:
-    from kubectl_secure.access.network_live import Live
-    from kubectl_secure.cluster.client import Client
-    from kubectl_secure.cluster.target import resolve
+    from kubectl_secure.api.client import Client
+    from kubectl_secure.kubeconfig.resolve import resolve
+    from kubectl_secure.reach.live import Live
 
     client = Client(resolve(flags), read_only=True)
     for name in {client.target.namespace, other or client.target.namespace}:
@@ -97,7 +97,7 @@ def _read_files(flags: GlobalFlags, params: dict[str, Any]) -> tuple[Inventory, 
 
 
 def _shell(flags: GlobalFlags, params: dict[str, Any], namespace: str) -> list[Endpoint]:
-    from kubectl_secure.cli.shell_pod import plain_shell_pod
+    from kubectl_secure.session.shell_pod import plain_shell_pod
 
     pods = endpoints_of("Pod", plain_shell_pod(flags, params["config"]), namespace)
     pods[0].name = "(shell)"

@@ -11,18 +11,18 @@ from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities, no
 from kubectl_secure.cli.output import render
 from kubectl_secure.cli.pod_flags import grace_period, pod_flags
 from kubectl_secure.cli.values import Parsed
-from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
-from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import Draft, Purpose, make_draft
-from kubectl_secure.policy.overrides import apply_overrides, parse_overrides
-from kubectl_secure.policy.pods import Object, choose_container, dig, find_container
-from kubectl_secure.policy.request import apply_options, bare_pod
-from kubectl_secure.policy.run_flags import apply_run_flags, service_for
-from kubectl_secure.session import stdio
+from kubectl_secure.objects.fields import Object, choose_container, dig, find_container
+from kubectl_secure.podspec import lifetime
+from kubectl_secure.podspec.draft import Draft, Purpose, make_draft
+from kubectl_secure.podspec.overrides import apply_overrides, parse_overrides
+from kubectl_secure.podspec.request import apply_options, bare_pod
+from kubectl_secure.podspec.run_flags import apply_run_flags, service_for
 from kubectl_secure.session.launcher import Launcher, LaunchOptions
 from kubectl_secure.session.placement import follow_claims
-from kubectl_secure.session.signals import Interrupts
+from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
 
 GRACE_SECONDS = 3
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -6,26 +6,26 @@ from typing import Any
 
 import click
 
+from kubectl_secure.api.workloads import as_running, get_workload
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities, note_unused_fs_group
 from kubectl_secure.cli.pod_flags import grace_period, pod_flags
-from kubectl_secure.cli.shell_pod import BUILT_IN, empty_shell, shell_draft
 from kubectl_secure.cli.values import WORKLOAD
-from kubectl_secure.cluster.workloads import as_running, get_workload
 from kubectl_secure.config.schema import Settings
-from kubectl_secure.console import console
 from kubectl_secure.errors import UsageError
-from kubectl_secure.policy.controllers import pod_template
-from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.likeness import containers_left_out, imitate, keep_downward_values
-from kubectl_secure.policy.options import PodOptions
-from kubectl_secure.policy.pods import Object, choose_container, dig
-from kubectl_secure.policy.request import apply_options
-from kubectl_secure.session import stdio
+from kubectl_secure.objects.fields import Object, choose_container, dig
+from kubectl_secure.podspec.controllers import pod_template
+from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.podspec.options import PodOptions
+from kubectl_secure.podspec.request import apply_options
+from kubectl_secure.podspec.workload_copy import containers_left_out, imitate, keep_downward_values
 from kubectl_secure.session.launcher import Launcher, LaunchOptions
 from kubectl_secure.session.placement import follow_claims
-from kubectl_secure.session.signals import Interrupts
+from kubectl_secure.session.shell_pod import BUILT_IN, empty_shell, shell_draft
 from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")

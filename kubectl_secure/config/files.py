@@ -7,9 +7,9 @@ from pathlib import Path
 
 from kubectl_secure.config.schema import Reader, Settings
 from kubectl_secure.config.spelling import nearest
-from kubectl_secure.documents import read_settings
 from kubectl_secure.errors import UsageError
-from kubectl_secure.policy.options import Mount, PodOptions, parse_mount
+from kubectl_secure.podspec.options import Mount, PodOptions, parse_mount
+from kubectl_secure.yamltext.settings import read_settings
 
 SYSTEM_FILE = "/etc/kubectl-secure/config.yaml"
 

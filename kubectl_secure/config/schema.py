@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from kubectl_secure.config.spelling import nearest
 from kubectl_secure.errors import UsageError
-from kubectl_secure.policy import options
-from kubectl_secure.policy.options import Mount, PodOptions
+from kubectl_secure.podspec import options
+from kubectl_secure.podspec.options import Mount, PodOptions
 
 T = TypeVar("T")
 FORMAT_VERSION = "1"

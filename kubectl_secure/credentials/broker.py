@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kubectl_secure.cluster.exec_plugin import fingerprint
-from kubectl_secure.console import console
 from kubectl_secure.credentials import hit, live, pruning
 from kubectl_secure.credentials.attempts import Attempts
 from kubectl_secure.credentials.inventory import REPLACED, Holding, KeyringOutOfReach, current_login, holdings
@@ -17,6 +15,8 @@ from kubectl_secure.credentials.record import Record, describe_environment
 from kubectl_secure.credentials.source import Caller, Issued, LoginNeeded, Session, Shield, Source
 from kubectl_secure.credentials.store import Store, choose_store, identity_lock, kinds_for
 from kubectl_secure.errors import Failure, Unavailable, UsageError
+from kubectl_secure.kubeconfig.exec_plugin import fingerprint
+from kubectl_secure.terminal.console import console
 
 _STILL_GOOD_SECONDS = 2.0
 # They choose no account, but decide which files are read and which program may run.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_secure.cluster.kubeconfig import Entry
+from kubectl_secure.kubeconfig.load import Entry
 
 _KUBELOGIN = (["kubectl", "oidc-login"], ["kubelogin"], ["kubectl-oidc_login"])
 _LOG_SWITCHES = ("add_dir_header", "alsologtostderr", "logtostderr", "one_output", "skip_headers", "skip_log_headers")

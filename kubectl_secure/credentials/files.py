@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.text.replacement import temporary_file
+from kubectl_secure.yamltext.replacement import temporary_file
 
 TEMPORARY_PREFIX = ".new-"
 

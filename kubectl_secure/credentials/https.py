@@ -19,11 +19,11 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError, InsecureRequestWarning
 
 from kubectl_secure import __version__
-from kubectl_secure.cluster.kubeconfig import Entry
-from kubectl_secure.cluster.proxies import choose_proxy
-from kubectl_secure.cluster.tls import trust_system_roots
-from kubectl_secure.console import console
+from kubectl_secure.api.tls import trust_system_roots
 from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.kubeconfig.load import Entry
+from kubectl_secure.kubeconfig.proxies import choose_proxy
+from kubectl_secure.terminal.console import console
 
 REQUEST_SECONDS = 30.0
 MAX_BODY_BYTES = 2**21

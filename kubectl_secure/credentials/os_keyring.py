@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from kubectl_secure.cluster.parallel import Background
+from kubectl_secure.api.parallel import Background
 from kubectl_secure.credentials.folders import has_home
 from kubectl_secure.errors import Unavailable
 

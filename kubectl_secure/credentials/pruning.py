@@ -18,7 +18,7 @@ from kubectl_secure.credentials.store import (
     memory_folders,
 )
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.text.replacement import remove_abandoned
+from kubectl_secure.yamltext.replacement import remove_abandoned
 
 # For one `cache` stanza, whose key may hold a variable that never has the same value twice.
 _MOST_RECORDS = 16

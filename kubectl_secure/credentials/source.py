@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kubectl_secure.cluster.expiry import certificate_expiry, jwt_claims
+from kubectl_secure.api.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.credentials import hit
 from kubectl_secure.errors import Refused
 

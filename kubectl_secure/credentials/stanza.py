@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_secure.cluster.kubeconfig import Entry
 from kubectl_secure.credentials.protocol import EXEC_INFO, V1BETA1
+from kubectl_secure.kubeconfig.load import Entry
 
 PROGRAM = "kubectl-secure"
 INSTALL_HINT = f"Install {PROGRAM}. If it has only moved, run: kubectl secure auth setup"

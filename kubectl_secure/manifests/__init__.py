@@ -1,1 +1,1 @@
-"""Read manifests as people save them, find their workloads, and edit their text."""
+"""Find and read manifest files, for `check`, `fix` and `reach`."""

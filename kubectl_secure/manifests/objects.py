@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_secure.manifests.loader_tree import Document, Fault
-from kubectl_secure.policy.embedded import find_embedded
-from kubectl_secure.policy.finding import Path
-from kubectl_secure.policy.pods import Object
-from kubectl_secure.policy.workload import KINDS, Workload
+from kubectl_secure.objects.embedded import find_embedded
+from kubectl_secure.objects.fields import Object
+from kubectl_secure.objects.findings import Path
+from kubectl_secure.objects.workload import KINDS, Workload
+from kubectl_secure.yamltext.loader_tree import Document, Fault
 
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # What kustomize assumes of such a file.

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_secure.cluster.kubectl import run_locally
+from kubectl_secure.api.kubectl import run_locally
 from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.manifests import pipes
-from kubectl_secure.manifests.loader import parse
-from kubectl_secure.manifests.loader_tree import Fault
 from kubectl_secure.manifests.objects import KUSTOMIZATION_FILES, Found, find_objects, workloads_of
-from kubectl_secure.policy.workload import Workload
+from kubectl_secure.objects.workload import Workload
+from kubectl_secure.yamltext.loader import parse
+from kubectl_secure.yamltext.loader_tree import Fault
 
 MAX_BYTES = 64 * 2**20
 STDIN = "<stdin>"

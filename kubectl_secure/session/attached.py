@@ -3,19 +3,20 @@
 import contextlib
 import time
 
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError, ReplyLost
-from kubectl_secure.cluster.stream import QUIET_SECONDS, Stream, StreamEnded, StreamRequest
-from kubectl_secure.cluster.streams import open_stream
-from kubectl_secure.console import console
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError, ReplyLost
+from kubectl_secure.api.stream import QUIET_SECONDS, Stream, StreamEnded, StreamRequest
+from kubectl_secure.api.streams import open_stream
+from kubectl_secure.api.watchdog import lost_a_connection_just_now
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.session import diagnosis, stdio
+from kubectl_secure.session import diagnosis
 from kubectl_secure.session.entry import why_cut
 from kubectl_secure.session.launcher import Launcher
 from kubectl_secure.session.logs import LogCopier, not_yet_seen
 from kubectl_secure.session.relay import StdinFeeder, connected_input, copy_output
 from kubectl_secure.session.startup import Startup
-from kubectl_secure.session.watchdog import lost_a_connection_just_now
+from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.console import console
 
 _END_SECONDS = 10.0
 _ATTACH_SECONDS = 0.2

@@ -4,8 +4,8 @@ import queue
 import threading
 from collections.abc import Callable
 
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.session.exec_errands import SideExec
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.session.side_exec import SideExec
 
 _SHORT_INPUT_SECONDS = 0.05
 

@@ -6,21 +6,21 @@ import time
 from functools import partial
 from types import TracebackType
 
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.cluster.stream import StreamEnded, StreamRequest
-from kubectl_secure.cluster.streams import open_stream
-from kubectl_secure.console import STDERR, console
+from kubectl_secure.api.client import Client
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError
+from kubectl_secure.api.stream import StreamEnded, StreamRequest
+from kubectl_secure.api.streams import open_stream
+from kubectl_secure.api.watchdog import is_lost
 from kubectl_secure.errors import Failure
-from kubectl_secure.policy.scripts import script_command
+from kubectl_secure.podspec.scripts import script_command
 from kubectl_secure.session.client_watch import ClientWatch
-from kubectl_secure.session.exec_errands import START_SECONDS, SideExec
 from kubectl_secure.session.exec_target import Place
 from kubectl_secure.session.relay import WrappedProcess
-from kubectl_secure.session.signals import Interrupts
-from kubectl_secure.session.watchdog import is_lost
+from kubectl_secure.session.side_exec import START_SECONDS, SideExec
 from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.terminal.console import STDERR, console
+from kubectl_secure.terminal.signals import Interrupts
 
 _LAST_OUTPUT_SECONDS = 0.5
 _SILENT_WAIT_SECONDS = 1.0

@@ -3,16 +3,16 @@
 import time
 from dataclasses import replace
 
-from kubectl_secure.cluster.client import Client, Object, Reply, api_path
-from kubectl_secure.cluster.status import ApiError, ReplyLost
+from kubectl_secure.api.client import Client, Object, Reply, api_path
+from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.job import is_unschedulable_trial, trial_job_for, trial_pods
-from kubectl_secure.policy.pods import dig
-from kubectl_secure.policy.volumes import writable_storage
-from kubectl_secure.preflight.admission import verdict
-from kubectl_secure.preflight.submission import submit
+from kubectl_secure.objects.fields import dig
+from kubectl_secure.podspec import lifetime
+from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.podspec.job import is_unschedulable_trial, trial_job_for, trial_pods
+from kubectl_secure.podspec.volumes import writable_storage
+from kubectl_secure.repair.admission import verdict
+from kubectl_secure.repair.submission import submit
 
 JOB_POD_SECONDS = 60.0
 _RETRY_PAUSES = (0.2, 1.0)

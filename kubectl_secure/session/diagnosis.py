@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from kubectl_secure.errors import Failure, TimedOut, Unavailable
-from kubectl_secure.policy.pods import Object, container_status, containers, dig, find_container
+from kubectl_secure.objects.fields import Object, container_status, containers, dig, find_container
 
 _FATAL_WAITS = (
     *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"),

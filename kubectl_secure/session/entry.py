@@ -3,10 +3,10 @@
 import contextlib
 import time
 
-from kubectl_secure.cluster.client import Object
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.cluster.stream import StreamEnded
-from kubectl_secure.cluster.streams import is_not_there_yet
+from kubectl_secure.api.client import Object
+from kubectl_secure.api.status import ApiError
+from kubectl_secure.api.stream import StreamEnded
+from kubectl_secure.api.streams import is_not_there_yet
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.command import RemoteCommand

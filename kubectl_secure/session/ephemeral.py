@@ -5,32 +5,32 @@ import os
 import time
 from dataclasses import replace
 
-from kubectl_secure.access.permissions import Permission, allowed, lacking, may_stream
-from kubectl_secure.cluster.client import Client, Object, api_path
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError, ReplyLost
-from kubectl_secure.cluster.stream import StreamEnded
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError, ReplyLost
+from kubectl_secure.api.stream import StreamEnded
+from kubectl_secure.api.watchdog import is_lost
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.policy import ephemeral, lifetime
-from kubectl_secure.policy.draft import Draft
-from kubectl_secure.policy.options import PodOptions
-from kubectl_secure.policy.pods import find_container
-from kubectl_secure.policy.scripts import script_command
-from kubectl_secure.preflight.admission import Admission, admit, verdict
-from kubectl_secure.preflight.submission import submit
+from kubectl_secure.objects.fields import find_container
+from kubectl_secure.podspec import ephemeral, lifetime
+from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.podspec.options import PodOptions
+from kubectl_secure.podspec.scripts import script_command
+from kubectl_secure.rbac.permissions import Permission, allowed, lacking, may_stream
+from kubectl_secure.repair.admission import Admission, admit, verdict
+from kubectl_secure.repair.submission import submit
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.command import RemoteCommand
 from kubectl_secure.session.entry import enter_when_started, why_cut
-from kubectl_secure.session.exec_errands import SideExec, output_of
 from kubectl_secure.session.exec_target import Place
 from kubectl_secure.session.lifeline import Lifeline
 from kubectl_secure.session.monitor import Monitor
 from kubectl_secure.session.report import Report
-from kubectl_secure.session.signals import Interrupts
+from kubectl_secure.session.side_exec import SideExec, output_of
 from kubectl_secure.session.startup import Startup
-from kubectl_secure.session.watchdog import is_lost
 from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
 
 _ADD = Permission("patch", "pods/ephemeralcontainers")
 _LATE_START_SECONDS = 5.0

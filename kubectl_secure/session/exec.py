@@ -2,22 +2,22 @@
 
 import contextlib
 
-from kubectl_secure.access.permissions import Permission, lacking
-from kubectl_secure.cluster.client import Client, api_path
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.cluster.stream import StreamEnded, StreamRequest
-from kubectl_secure.cluster.streams import is_not_there_yet, open_stream
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client, api_path
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError
+from kubectl_secure.api.stream import StreamEnded, StreamRequest
+from kubectl_secure.api.streams import is_not_there_yet, open_stream
+from kubectl_secure.api.watchdog import lost_a_connection_just_now
 from kubectl_secure.errors import Failure, Refused, Unavailable
+from kubectl_secure.rbac.permissions import Permission, lacking
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.command import RemoteCommand, proves_nothing_ran, warn_still_running
 from kubectl_secure.session.entry import never_ran
 from kubectl_secure.session.exec_target import Place
 from kubectl_secure.session.relay import connected_input, copy_output, cut_short
-from kubectl_secure.session.signals import Interrupts
-from kubectl_secure.session.watchdog import lost_a_connection_just_now
 from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
 
 
 class NeedsImage(Unavailable):

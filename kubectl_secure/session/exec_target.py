@@ -3,14 +3,14 @@
 import time
 from dataclasses import dataclass
 
-from kubectl_secure.access.elevation import elevations, service_account
-from kubectl_secure.cluster.client import Client, Object
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.workloads import get_workload, pods_of, preference
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client, Object
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.workloads import get_workload, pods_of, preference
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.policy.pods import DEFAULT_CONTAINER, choose_container, container_status, dig
+from kubectl_secure.objects.fields import DEFAULT_CONTAINER, choose_container, container_status, dig
 from kubectl_secure.session import diagnosis
+from kubectl_secure.session.elevation import elevations, service_account
+from kubectl_secure.terminal.console import console
 
 WAIT_SECONDS = 60.0  # kubectl's.
 _POLL_SECONDS = 0.5

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kubectl_secure.cluster.client import Client, Object
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client, Object
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.watchdog import watch_network
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import Draft, with_our_user
-from kubectl_secure.policy.hardening import NONROOT_ID
-from kubectl_secure.policy.pods import containers
-from kubectl_secure.policy.volumes import refuse_unchosen_regrouping
-from kubectl_secure.preflight.admission import Admission, admit
+from kubectl_secure.objects.fields import containers
+from kubectl_secure.podspec import lifetime
+from kubectl_secure.podspec.draft import Draft, with_our_user
+from kubectl_secure.podspec.hardening import NONROOT_ID
+from kubectl_secure.podspec.volumes import refuse_unchosen_regrouping
+from kubectl_secure.repair.admission import Admission, admit
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.creation import (
     create,
@@ -27,10 +27,10 @@ from kubectl_secure.session.creation import (
 )
 from kubectl_secure.session.monitor import Monitor
 from kubectl_secure.session.report import Report
-from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.startup import Startup
 from kubectl_secure.session.traffic import SelectorCheck
-from kubectl_secure.session.watchdog import watch_network
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
 
 T = TypeVar("T")
 REMOVAL_SECONDS = 20.0

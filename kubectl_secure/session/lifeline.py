@@ -4,12 +4,12 @@ import contextlib
 import threading
 import time
 
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.stream import Stream, StreamEnded, StreamRequest
-from kubectl_secure.cluster.streams import open_stream
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client
+from kubectl_secure.api.stream import Stream, StreamEnded, StreamRequest
+from kubectl_secure.api.streams import open_stream
 from kubectl_secure.errors import Failure
-from kubectl_secure.policy.lifetime import FIRST_LEASE_SECONDS, HEARTBEAT_SECONDS
+from kubectl_secure.podspec.lifetime import FIRST_LEASE_SECONDS, HEARTBEAT_SECONDS
+from kubectl_secure.terminal.console import console
 
 _RETRY_PAUSES = (0.1, 0.5, 1.5)
 

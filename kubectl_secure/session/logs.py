@@ -4,14 +4,15 @@ import contextlib
 import time
 import zlib
 
-from kubectl_secure.cluster.client import Client, Object, api_path
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError, ReplyLost
+from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.policy.pods import container_status
-from kubectl_secure.session import diagnosis, stdio
+from kubectl_secure.objects.fields import container_status
+from kubectl_secure.session import diagnosis
 from kubectl_secure.session.monitor import Monitor
 from kubectl_secure.session.spool import Spool
+from kubectl_secure.terminal import stdio
 
 _STATUS_LAG_SECONDS = 3.0
 _TRIES = 8

@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from kubectl_secure.cluster.client import Client, Object, api_path
-from kubectl_secure.cluster.status import ApiError
+from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Failure
 
 OUTAGE_SECONDS = 30.0

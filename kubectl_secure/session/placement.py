@@ -1,9 +1,9 @@
 """A ReadWriteOnce claim can be mounted only on the node where it already is."""
 
-from kubectl_secure.cluster.client import Client, Object, api_path
-from kubectl_secure.policy.pods import dig
-from kubectl_secure.policy.request import claim_name
-from kubectl_secure.policy.volumes import pin_to_node
+from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.objects.fields import dig
+from kubectl_secure.podspec.request import claim_name
+from kubectl_secure.podspec.volumes import pin_to_node
 
 
 def follow_claims(client: Client, pod: Object) -> None:

@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.stream import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
-from kubectl_secure.console import console
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.stream import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
 from kubectl_secure.errors import Failure, InputError, Unavailable
-from kubectl_secure.session import stdio
 from kubectl_secure.session.client_watch import ClientWatch
-from kubectl_secure.session.signals import Interrupts
 from kubectl_secure.session.wrapper import MarkReader, Wrapper
+from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.signals import Interrupts
 
 READY_SECONDS = 60.0
 _SIGNAL_SECONDS = 0.005

@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TextIO
 
-from kubectl_secure.console import console
 from kubectl_secure.errors import Failure, UsageError
+from kubectl_secure.terminal.console import console
 
 if TYPE_CHECKING:
-    from kubectl_secure.preflight.admission import Admission
+    from kubectl_secure.repair.admission import Admission
 
 FORMAT_VERSION = 1
 
@@ -43,7 +43,7 @@ class Report:
 
     def record(self, admission: "Admission") -> None:
         """Show and keep what the dry-run taught."""
-        from kubectl_secure.policy.mutations import mutations
+        from kubectl_secure.podspec.mutations import mutations
 
         self.namespace = admission.draft.namespace
         self.mutations = mutations(admission.draft.pod, admission.returned)

@@ -5,14 +5,14 @@ import os
 from dataclasses import dataclass
 from functools import partial
 
-from kubectl_secure.access.identity import owner_mark
-from kubectl_secure.access.permissions import Permission, allowed, lacking, may_stream
-from kubectl_secure.cluster.client import Object, api_path
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import Draft
-from kubectl_secure.preflight.admission import verdict
+from kubectl_secure.api.client import Object, api_path
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError
+from kubectl_secure.podspec import lifetime
+from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.rbac.identity import owner_mark
+from kubectl_secure.rbac.permissions import Permission, allowed, lacking, may_stream
+from kubectl_secure.repair.admission import verdict
 from kubectl_secure.session.attached import AttachedRun
 from kubectl_secure.session.launcher import Launcher
 from kubectl_secure.session.startup import Startup

@@ -3,14 +3,13 @@
 import contextlib
 import os
 
-from kubectl_secure.access.identity import owner_mark
-from kubectl_secure.access.permissions import Permission, lacking, may_stream
-from kubectl_secure.cluster.client import Client, Object
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.stream import StreamEnded
-from kubectl_secure.console import console
-from kubectl_secure.policy import lifetime
-from kubectl_secure.policy.draft import HOME, Draft
+from kubectl_secure.api.client import Client, Object
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.stream import StreamEnded
+from kubectl_secure.podspec import lifetime
+from kubectl_secure.podspec.draft import HOME, Draft
+from kubectl_secure.rbac.identity import owner_mark
+from kubectl_secure.rbac.permissions import Permission, lacking, may_stream
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.command import RemoteCommand
 from kubectl_secure.session.entry import enter_when_started, why_cut
@@ -20,6 +19,7 @@ from kubectl_secure.session.lifeline import Lifeline
 from kubectl_secure.session.startup import Startup
 from kubectl_secure.session.traffic import SelectorCheck
 from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.terminal.console import console
 
 
 def prepare_shell(launcher: Launcher, draft: Draft) -> None:
@@ -49,7 +49,7 @@ def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
 
 def _egress_notice(client: Client, pod: Object) -> str:
     # Imported here, while the kubelet starts the pod and we would only be waiting.
-    from kubectl_secure.access.network import egress_notice
+    from kubectl_secure.reach.own_pod import egress_notice
 
     return egress_notice(client, pod)
 

@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 
-from kubectl_secure.session.stdio import OutputError
+from kubectl_secure.terminal.stdio import OutputError
 
 MAX_BACKLOG = 2**30
 _CHUNK = 2**16

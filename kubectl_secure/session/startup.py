@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from kubectl_secure.cluster.client import Object
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Object
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.monitor import Monitor
+from kubectl_secure.terminal.console import console
 
 START_SECONDS = 300.0
 # The cluster autoscaler looks every 10 s, and only then says that a node is coming.

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from kubectl_secure.cluster.client import Client, Object, api_path
-from kubectl_secure.cluster.parallel import Background
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Refused
-from kubectl_secure.policy.draft import LABELS
-from kubectl_secure.policy.pods import dig
+from kubectl_secure.objects.fields import dig
+from kubectl_secure.podspec.draft import LABELS
+from kubectl_secure.terminal.console import console
 
 # A StatefulSet adopts only pods that are named as its own are, and a Deployment adopts none.
 _SELECTING = {
@@ -79,7 +79,7 @@ def _selector(kind: str, item: Object) -> Object:
 
 def _selects(kind: str, item: Object, labels: dict[str, str]) -> bool:
     # Imported here, since most shells have no labels to check.
-    from kubectl_secure.policy.network.selectors import parse_selector
+    from kubectl_secure.objects.selectors import parse_selector
 
     selector = _selector(kind, item)
     return bool(selector) and parse_selector(selector, "a selector").matches(labels)

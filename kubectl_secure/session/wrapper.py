@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.policy.scripts import script_command
+from kubectl_secure.podspec.scripts import script_command
 
 DIGITS = 8
 # Output that ends in the first bytes of the mark is held back until more arrives. 0xFE is in no UTF-8 text, so this

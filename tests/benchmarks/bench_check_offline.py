@@ -49,30 +49,30 @@ def write(folder, count):
     return path
 
 
-def check(offline, path, *flags):
-    return [*offline.command, "check", "--offline", "--level=restricted", "-f", path, *flags]
+def check(workstation, path, *flags):
+    return [*workstation.command, "check", "--offline", "--level=restricted", "-f", path, *flags]
 
 
-def test_against_the_c_loader(offline, tmp_path):
+def test_against_the_c_loader(workstation, tmp_path):
     path = write(tmp_path, 10_000)
     compare(
         "check --offline, 10,000 workloads",
-        lambda: timed(check(offline, path), offline.env, codes=(77,)),
-        lambda: timed([sys.executable, "-c", LOAD, path], offline.env),
+        lambda: timed(check(workstation, path), workstation.env, codes=(77,)),
+        lambda: timed([sys.executable, "-c", LOAD, path], workstation.env),
         target=1 / 5,
         rounds=3,
     )
 
 
-def test_growth(offline, tmp_path):
-    commands = [check(offline, write(tmp_path, count)) for count in (1_000, 10_000)]
-    small, large = (min(timed(command, offline.env, codes=(77,)) for _ in range(2)) for command in commands)
+def test_growth(workstation, tmp_path):
+    commands = [check(workstation, write(tmp_path, count)) for count in (1_000, 10_000)]
+    small, large = (min(timed(command, workstation.env, codes=(77,)) for _ in range(2)) for command in commands)
     growth = large / small
     row("check --offline, 1,000 to 10,000", f"{growth:.1f}x the time, {large:.2f} s", "about 10x", growth < 12)
 
 
 @pytest.mark.parametrize("flags", [(), ("-ojson",), ("-osarif",)])
-def test_memory(offline, tmp_path, flags):
-    command = check(offline, write(tmp_path, 10_000), *flags)
-    peak = peak_megabytes(subprocess.Popen(command, env=offline.env, stdout=subprocess.DEVNULL), code=77)
+def test_memory(workstation, tmp_path, flags):
+    command = check(workstation, write(tmp_path, 10_000), *flags)
+    peak = peak_megabytes(subprocess.Popen(command, env=workstation.env, stdout=subprocess.DEVNULL), code=77)
     row(f"check --offline {' '.join(flags)}, peak memory", f"{peak:.0f} MB", "300 MB", peak < 300)

@@ -3,12 +3,12 @@
 import yaml
 
 from tests.benchmarks.measure import compare, timed
-from tests.check.test_online import workload
+from tests.e2e.check.test_online import workload
 
 
-def test_500_pods(space, tmp_path):
+def test_500_pods(namespace, tmp_path):
     pods = [workload("Pod", name=f"pod-{number}", hostname=f"host-{number}") for number in range(500)]
     (file := tmp_path / "pods.yaml").write_text(yaml.safe_dump_all(pods))
-    ours = [space.cluster.kubectl_path, "secure", "check", "-f", file]
-    peer = [space.cluster.kubectl_path, "apply", "--dry-run=server", "-f", file]
-    compare("check, 500 pods online", lambda: timed(ours, space.env), lambda: timed(peer, space.env), 2, 5)
+    ours = [namespace.cluster.kubectl_path, "secure", "check", "-f", file]
+    peer = [namespace.cluster.kubectl_path, "apply", "--dry-run=server", "-f", file]
+    compare("check, 500 pods online", lambda: timed(ours, namespace.env), lambda: timed(peer, namespace.env), 2, 5)

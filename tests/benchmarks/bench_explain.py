@@ -3,13 +3,13 @@
 import itertools
 import time
 
-from kubectl_secure.policy import reading
+from kubectl_secure.refusals import prose
 from tests.benchmarks.measure import row
-from tests.policy.test_refusals import PIECES, read_fully
+from tests.unit.refusals.test_refusals import PIECES, read_fully
 
 
 def seconds(text):
-    reading.topics.cache_clear()
+    prose.topics.cache_clear()
     began = time.perf_counter()
     read_fully(text)
     return time.perf_counter() - began

@@ -6,15 +6,15 @@ import statistics
 import yaml
 
 from tests.benchmarks.measure import ROUNDS, timed
-from tests.check.test_online import workload
-from tests.cluster.isolation import PLUGIN
-from tests.credentials.plugin import Plugin
+from tests.e2e.check.test_online import workload
+from tests.harness.cluster.isolation import PLUGIN
+from tests.harness.credentials.plugin import Plugin
 
 IMAGE = "--image=lab.invalid/numeric:1"
 
 
-def test_each_interface(space, tmp_path):
-    space.secure("run", "idle", IMAGE, "--", "sleep", "3600")
+def test_each_interface(namespace, tmp_path):
+    namespace.secure("run", "idle", IMAGE, "--", "sleep", "3600")
     for name, count in (("small", 1), ("large", 2000)):
         documents = [workload(name=f"w{number}", hardened=False) for number in range(count)]
         (tmp_path / name).write_text(yaml.safe_dump_all(documents))
@@ -38,13 +38,13 @@ def test_each_interface(space, tmp_path):
         "credential, a hit": ["credential", "cache", "--ttl=1h", "--", *Plugin(tmp_path).command],
     }
     programs = [
-        [space.cluster.kubectl_path, "secure"],
+        [namespace.cluster.kubectl_path, "secure"],
         [PLUGIN],
         *([[path]] if (path := os.environ.get("FROZEN")) else []),
     ]
     print("\n| Command | Through kubectl | Directly | Frozen |")
     for name, words in commands.items():
-        rounds = [[timed([*each, *words], space.env, codes=(0, 77)) for each in programs] for _ in range(ROUNDS)]
+        rounds = [[timed([*each, *words], namespace.env, codes=(0, 77)) for each in programs] for _ in range(ROUNDS)]
         print(
             f"| `{name}` |", " | ".join(f"{statistics.median(each):.2f} s" for each in zip(*rounds, strict=True)), "|"
         )

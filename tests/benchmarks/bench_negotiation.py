@@ -3,17 +3,17 @@
 import statistics
 
 from tests.benchmarks.measure import ROUNDS, row, timed
-from tests.negotiation.gauntlet import needs_gauntlet, run_gauntlet
+from tests.harness.admission.gauntlet import needs_gauntlet, run_gauntlet
 
 TARGET = 0.5
 
 
 @needs_gauntlet
-def test_under_a_stack_of_policies(make_cluster, make_space, tmp_path):
+def test_under_a_stack_of_policies(make_cluster, make_namespace, tmp_path):
     cluster = make_cluster()
     installed = run_gauntlet(cluster, tmp_path, "--only=^site-stack$")
     assert installed.returncode == 0, installed.stdout + installed.stderr
-    free = make_space(cluster, level=None)
+    free = make_namespace(cluster, level=None)
     cluster.kubectl("create", "rolebinding", "dev", "--clusterrole=edit", "--user=dev", "-n", free.name)
     env = free.env | {"KUBECONFIG": str(cluster.directory / "dev.conf")}
 

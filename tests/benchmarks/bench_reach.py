@@ -43,14 +43,14 @@ def write(path, policies):
     return path
 
 
-def test_reach(offline, tmp_path):
+def test_reach(workstation, tmp_path):
     full, quarter = write(tmp_path / "full.yaml", 1000), write(tmp_path / "quarter.yaml", 250)
 
     def reach(path, *words):
-        return timed([*offline.command, "reach", "pod-0", "-f", path, *words], offline.env)
+        return timed([*workstation.command, "reach", "pod-0", "-f", path, *words], workstation.env)
 
     def parse():
-        return timed([sys.executable, "-c", LOAD, full], offline.env)
+        return timed([sys.executable, "-c", LOAD, full], workstation.env)
 
     compare("reach, one pair among 10,000 pods", lambda: reach(full, "--to", "pod-9999"), parse, 0.5)
     compare("reach, listing 10,000 pods", lambda: reach(full), parse, 0.5)

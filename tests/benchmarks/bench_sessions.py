@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.benchmarks.measure import compare, peak_megabytes, row, timed
-from tests.cluster.terminal import Terminal
+from tests.harness.cluster.terminal import Terminal
 
 IMAGE = "--image=lab.invalid/numeric:1"
 SIZE = 500 * 10**6
@@ -15,34 +15,34 @@ names = (f"pod-{number}" for number in itertools.count())
 
 
 @pytest.fixture
-def space(make_space):
+def namespace(make_namespace):
     """With no policy, since `kubectl run` passes none."""
-    return make_space(level=None)
+    return make_namespace(level=None)
 
 
-def kubectl(space, *words):
-    return [space.cluster.kubectl_path, *words]
+def kubectl(namespace, *words):
+    return [namespace.cluster.kubectl_path, *words]
 
 
-def once(space, *prefix):
-    command = kubectl(space, *prefix, "run", next(names), IMAGE, "--rm", "-i", "--restart=Never", "--", "true")
-    return timed(command, space.env)
+def once(namespace, *prefix):
+    command = kubectl(namespace, *prefix, "run", next(names), IMAGE, "--rm", "-i", "--restart=Never", "--", "true")
+    return timed(command, namespace.env)
 
 
 @pytest.mark.parametrize(("round_trip", "target"), [(0, 3), (0.1, 2)])
-def test_one_command(space, relay, round_trip, target):
+def test_one_command(namespace, relay, round_trip, target):
     if round_trip:
         relay.latency = round_trip / 2
-        space = space.through(relay)
-    ours = kubectl(space, "secure", "shell", IMAGE, "--", "true")
+        namespace = namespace.through(relay)
+    ours = kubectl(namespace, "secure", "shell", IMAGE, "--", "true")
     case = f"shell -- true, {round_trip * 1000:g} ms round trip"
-    compare(case, lambda: timed(ours, space.env), lambda: once(space), target, rest=1.3)
+    compare(case, lambda: timed(ours, namespace.env), lambda: once(namespace), target, rest=1.3)
 
 
-def test_first_prompt(space):
+def test_first_prompt(namespace):
     def prompt(command):
         began = time.perf_counter()
-        terminal = Terminal(command, space.env, space.home, 24, 80)
+        terminal = Terminal(command, namespace.env, namespace.home, 24, 80)
         # kubectl loses the prompt, and asks the user to press Enter for another.
         if terminal.expect(r"\$ |pressing enter")[0] != "$ ":
             terminal.send("\r")
@@ -55,22 +55,22 @@ def test_first_prompt(space):
 
     compare(
         "time to the first prompt",
-        lambda: prompt(kubectl(space, "secure", "shell", IMAGE)),
-        lambda: prompt(kubectl(space, "run", next(names), IMAGE, "--rm", "-it", "--restart=Never")),
+        lambda: prompt(kubectl(namespace, "secure", "shell", IMAGE)),
+        lambda: prompt(kubectl(namespace, "run", next(names), IMAGE, "--rm", "-it", "--restart=Never")),
         2,
         rest=1.3,
     )
 
 
-def test_attached_run(space):
-    compare("run --rm -i -- true", lambda: once(space, "secure"), lambda: once(space), 1, rest=1.3)
+def test_attached_run(namespace):
+    compare("run --rm -i -- true", lambda: once(namespace, "secure"), lambda: once(namespace), 1, rest=1.3)
 
 
 @pytest.mark.parametrize("direction", ["stdin", "stdout"])
-def test_bulk(space, direction, tmp_path):
+def test_bulk(namespace, direction, tmp_path):
     """Our time includes starting the pod, and kubectl's does not."""
-    assert space.secure("run", "idle", IMAGE, "--", "sleep", "3600").returncode == 0
-    space.kubectl("wait", "--for=condition=Ready", "pod/idle")
+    assert namespace.secure("run", "idle", IMAGE, "--", "sleep", "3600").returncode == 0
+    namespace.kubectl("wait", "--for=condition=Ready", "pod/idle")
     source = tmp_path / "source"
     source.touch()
     command = ["head", "-c", str(SIZE), "/dev/zero"]
@@ -81,7 +81,7 @@ def test_bulk(space, direction, tmp_path):
 
     def send(*words):
         with source.open("rb") as stdin:
-            return timed(kubectl(space, *words, "--", *command), space.env, stdin=stdin)
+            return timed(kubectl(namespace, *words, "--", *command), namespace.env, stdin=stdin)
 
     compare(
         f"500 MB through {direction}",
@@ -91,13 +91,13 @@ def test_bulk(space, direction, tmp_path):
         3,
     )
     with source.open("rb") as stdin:
-        peak = peak_megabytes(space.spawn("shell", IMAGE, "--", *command, stdin=stdin, stdout=subprocess.DEVNULL))
+        peak = peak_megabytes(namespace.spawn("shell", IMAGE, "--", *command, stdin=stdin, stdout=subprocess.DEVNULL))
     row(f"memory, 500 MB through {direction}", f"{peak:.0f} MB", "100 MB", peak < 100)
 
 
-def test_twenty_at_once(space):
+def test_twenty_at_once(namespace):
     began = time.perf_counter()
-    shells = [space.spawn("shell", IMAGE, "--", "echo", str(n), stdin=subprocess.DEVNULL) for n in range(20)]
+    shells = [namespace.spawn("shell", IMAGE, "--", "echo", str(n), stdin=subprocess.DEVNULL) for n in range(20)]
     good = sum((shell.wait(120), shell.stdout.read()) == (0, b"%d\n" % n) for n, shell in enumerate(shells))
-    result = f"{good} right, {len(space.pods())} left, in {time.perf_counter() - began:.1f} s"
-    row("20 shells at once", result, "all, none", good == 20 and not space.pods())
+    result = f"{good} right, {len(namespace.pods())} left, in {time.perf_counter() - began:.1f} s"
+    row("20 shells at once", result, "all, none", good == 20 and not namespace.pods())

@@ -5,7 +5,7 @@ import statistics
 import pytest
 
 from tests.benchmarks.measure import ROUNDS, row, timed
-from tests.test_examples import SCREENS
+from tests.e2e.test_examples import SCREENS
 
 TARGET_SECONDS = 0.150
 CASES = [
@@ -15,12 +15,12 @@ CASES = [
 
 
 @pytest.mark.parametrize("words", CASES, ids=" ".join)
-def test_startup(space, words):
+def test_startup(namespace, words):
     for name in ("kubectl-idle", "kubectl_complete-idle"):
-        (space.home / ".bin" / name).write_text("#!/bin/sh\n")
-        (space.home / ".bin" / name).chmod(0o755)
-    ours = [space.cluster.kubectl_path, *words]
+        (namespace.home / ".bin" / name).write_text("#!/bin/sh\n")
+        (namespace.home / ".bin" / name).chmod(0o755)
+    ours = [namespace.cluster.kubectl_path, *words]
     idle = ["idle" if word == "secure" else word for word in ours]
     # The first round warms the caches.
-    extra = statistics.median([timed(ours, space.env) - timed(idle, space.env) for _ in range(ROUNDS + 1)][1:])
+    extra = statistics.median([timed(ours, namespace.env) - timed(idle, namespace.env) for _ in range(ROUNDS + 1)][1:])
     row(" ".join(words), f"{extra * 1000:.0f} ms beyond kubectl's dispatch", "150 ms", extra < TARGET_SECONDS)

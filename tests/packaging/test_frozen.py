@@ -11,9 +11,9 @@ from pathlib import Path
 import yaml
 
 from kubectl_secure import __version__
+from kubectl_secure.api import tls
 from kubectl_secure.cli.main import COMMANDS
-from kubectl_secure.cluster import tls
-from tests.connection.pki import Authority
+from tests.harness.connection.pki import Authority
 from tests.packaging.installed import (
     ROOT,
     assert_shell_works,
@@ -38,7 +38,7 @@ spec:
 """
 
 
-def test_the_archive_installs_and_works_with_no_python(space, keyring, tmp_path):
+def test_the_archive_installs_and_works_with_no_python(namespace, keyring, tmp_path):
     archive = Path(run(sys.executable, ROOT / "packaging/build.py", BASE_URL, "--output", tmp_path).strip())
     with tarfile.open(archive) as tar:
         assert all(member.isfile() or member.isdir() for member in tar)
@@ -48,25 +48,25 @@ def test_the_archive_installs_and_works_with_no_python(space, keyring, tmp_path)
     assert download["sha256"] == hashlib.sha256(archive.read_bytes()).hexdigest()
 
     run(ROOT / "install.sh", "--archive", archive, env=without_python(tmp_path))
-    use(space, tmp_path / ".local/bin")
+    use(namespace, tmp_path / ".local/bin")
     for command in set(COMMANDS) - {"nomad"}:
-        assert space.secure(command, "--help").returncode == 0, command
-    assert "shell" in run(tmp_path / ".local/bin/kubectl_complete-secure", "sh", env=space.env)
-    with old_authority(space, in_kubeconfig=False) as env:
-        assert_shell_works(space, env)
-    checked = space.secure("check", "--offline", "-f", "-", input=DEPLOYMENT)
+        assert namespace.secure(command, "--help").returncode == 0, command
+    assert "shell" in run(tmp_path / ".local/bin/kubectl_complete-secure", "sh", env=namespace.env)
+    with old_authority(namespace, in_kubeconfig=False) as env:
+        assert_shell_works(namespace, env)
+    checked = namespace.secure("check", "--offline", "-f", "-", input=DEPLOYMENT)
     assert (checked.returncode, b"runAsNonRoot" in checked.stdout) == (77, True), checked.stderr
 
-    login = ("cache", "--ttl=1h", "--token-cache-storage=keyring", "--", wrapped_plugin(space))
-    assert token(space, *login, env=keyring.env) == token(space, *login, env=keyring.env) == "wrapped"
-    assert not re.search("LD_LIBRARY_PATH|_PYI_|kubectl-secure/release", (space.home / "seen").read_text())
-    for remembered in space.runtime.iterdir():
+    login = ("cache", "--ttl=1h", "--token-cache-storage=keyring", "--", wrapped_plugin(namespace))
+    assert token(namespace, *login, env=keyring.env) == token(namespace, *login, env=keyring.env) == "wrapped"
+    assert not re.search("LD_LIBRARY_PATH|_PYI_|kubectl-secure/release", (namespace.home / "seen").read_text())
+    for remembered in namespace.runtime.iterdir():
         shutil.rmtree(remembered)
-    assert token(space, *login, env=keyring.env) == "wrapped"
-    assert ((space.home / "runs").read_text(), len(keyring.secrets())) == ("run\n", 1)
+    assert token(namespace, *login, env=keyring.env) == "wrapped"
+    assert ((namespace.home / "runs").read_text(), len(keyring.secrets())) == ("run\n", 1)
 
-    token(space, *login, "another", env=keyring.env | {"LD_LIBRARY_PATH": "/the/users"})
-    assert re.findall(r"LD_LIBRARY_PATH\w*=\W?(/[\w/:]+)", (space.home / "seen").read_text()) == ["/the/users"]
+    token(namespace, *login, "another", env=keyring.env | {"LD_LIBRARY_PATH": "/the/users"})
+    assert re.findall(r"LD_LIBRARY_PATH\w*=\W?(/[\w/:]+)", (namespace.home / "seen").read_text()) == ["/the/users"]
 
 
 def krew_download(path):

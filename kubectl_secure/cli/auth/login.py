@@ -12,12 +12,12 @@ from kubectl_secure.cli.auth.selection import cluster_info, read_call, select
 from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
-from kubectl_secure.cluster.exec_plugin import terminal_is_free
-from kubectl_secure.cluster.identity import Identity, Pem
-from kubectl_secure.cluster.target import resolve
-from kubectl_secure.console import console, printable
 from kubectl_secure.credentials.broker import Broker
 from kubectl_secure.errors import Unavailable
+from kubectl_secure.kubeconfig.exec_plugin import terminal_is_free
+from kubectl_secure.kubeconfig.resolve import resolve
+from kubectl_secure.kubeconfig.user import Identity, Pem
+from kubectl_secure.terminal.console import console, printable
 
 
 @click.command(cls=Command, options_metavar="[--context NAME | --user NAME]")

@@ -6,13 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.cli.auth.selection import read_call
-from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.exec_plugin import WAIT_SECONDS, terminal_is_free
-from kubectl_secure.cluster.expiry import jwt_claims
-from kubectl_secure.cluster.kubeconfig import Entry, Kubeconfig
-from kubectl_secure.cluster.kubeconfig_edit import Draft
-from kubectl_secure.console import console
 from kubectl_secure.credentials import live
 from kubectl_secure.credentials.broker import Broker
 from kubectl_secure.credentials.conversion import Conversion
@@ -24,6 +19,11 @@ from kubectl_secure.credentials.sources.oidc.source import OidcSource
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.credentials.store import Store, identity_lock
 from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.kubeconfig import load
+from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, terminal_is_free
+from kubectl_secure.kubeconfig.load import Entry, Kubeconfig
+from kubectl_secure.terminal.console import console
 
 if TYPE_CHECKING:
     from kubectl_secure.credentials.sources.oidc.discovery import Provider
@@ -178,7 +178,7 @@ class ImportedLogin:
         assert self._user.file
         draft = Draft(self._user.file)
         if not draft.replace_token(self._in_kubeconfig, successor):
-            user = kubeconfig.load(os.fspath(self._user.file)).users.get(self._user.name, self._user)
+            user = load.load(os.fspath(self._user.file)).users.get(self._user.name, self._user)
             provider = user.child("auth-provider")
             if provider.child("config").text("refresh-token") != self._in_kubeconfig:
                 raise Unavailable(f"{user.file} was changed meanwhile, so it is left as it is", "run this again")

@@ -9,13 +9,13 @@ from typing import Any
 from kubectl_secure.cli.auth.old_session import may_be_someone_elses
 from kubectl_secure.cli.auth.selection import Selection, contexts_of, read_call
 from kubectl_secure.cli.auth.source_words import calls_through_context, value_of, with_absolute_paths, with_value
-from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.kubeconfig import Entry, Kubeconfig
 from kubectl_secure.credentials.conversion import Conversion, convert
 from kubectl_secure.credentials.stanza import SHADOWS, Stanza
 from kubectl_secure.credentials.stanza_command import stable_command
 from kubectl_secure.credentials.stanza_secrets import secrets
 from kubectl_secure.errors import UsageError
+from kubectl_secure.kubeconfig import load
+from kubectl_secure.kubeconfig.load import Entry, Kubeconfig
 
 
 @dataclass
@@ -124,7 +124,7 @@ def _routed(plan: Plan, selection: Selection) -> list[str]:
     if not value_of(words, "--kubeconfig") and (file := _only_file(config, value_of(words, "--context"), plan.file)):
         words = with_value(words, "--kubeconfig", os.path.abspath(file))
 
-    theirs = kubeconfig.load(value_of(words, "--kubeconfig"))
+    theirs = load.load(value_of(words, "--kubeconfig"))
     context = theirs.contexts.get(name := value_of(words, "--context"))
     if not context:
         raise UsageError(f"{theirs.origin}: context {name!r} is not defined", "list them: kubectl config get-contexts")

@@ -1,12 +1,12 @@
 """Ask the server who it takes us for."""
 
-from kubectl_secure.access.identity import username
-from kubectl_secure.access.permissions import Permission, allowed
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.cluster.target import Target
-from kubectl_secure.console import printable
+from kubectl_secure.api.client import Client
+from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Refused, UsageError
+from kubectl_secure.kubeconfig.resolve import Target
+from kubectl_secure.rbac.identity import username
+from kubectl_secure.rbac.permissions import Permission, allowed
+from kubectl_secure.terminal.console import printable
 
 _SET_UP = "set those aside with: kubectl secure auth setup"
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import click
 
+from kubectl_secure.api.authentication import Authenticator
 from kubectl_secure.cli.sources.command import parse_call
-from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.authentication import Authenticator
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.cluster.kubeconfig import Entry, Kubeconfig
-from kubectl_secure.cluster.target import resolve
-from kubectl_secure.console import console
 from kubectl_secure.credentials.broker import Broker, Call
 from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.errors import Failure, UsageError
+from kubectl_secure.kubeconfig import load
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.load import Entry, Kubeconfig
+from kubectl_secure.kubeconfig.resolve import resolve
+from kubectl_secure.terminal.console import console
 
 _OTHER_IDENTITY = (
     *("token", "username", "password", "client_certificate", "client_key"),
@@ -41,7 +41,7 @@ class Selection:
 
 def select(flags: GlobalFlags) -> Selection:
     refuse_other_identity(flags)
-    config = kubeconfig.load(flags.kubeconfig)
+    config = load.load(flags.kubeconfig)
     if not config.files:
         raise UsageError(f"no kubeconfig found at {config.origin}", "pass --kubeconfig FILE, or set KUBECONFIG")
     name = flags.context or config.current_context

@@ -17,15 +17,15 @@ from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_text
 from kubectl_secure.cli.sources.command import SOURCES
-from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.kubeconfig_edit import Draft
-from kubectl_secure.cluster.target import resolve
-from kubectl_secure.console import console, printable
 from kubectl_secure.credentials.source import Shield
 from kubectl_secure.credentials.stanza import SHADOWS
 from kubectl_secure.credentials.stanza_secrets import masked
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.text.spelling import block
+from kubectl_secure.kubeconfig import load
+from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.resolve import resolve
+from kubectl_secure.terminal.console import console, printable
+from kubectl_secure.yamltext.spelling import block
 
 _SOURCES = "\n".join(f"  {name:<17}{summary}" for name, summary in SOURCES.items())
 _HELP = f"""\
@@ -128,7 +128,7 @@ def _carry_out(plan: Plan, selection: Selection, words: list[str], uninterrupted
 def _drafted(plan: Plan, selection: Selection) -> Draft:
     draft, user = Draft(plan.file), selection.user
     # The draft notices any later change, and this one that came since the plan was made.
-    if kubeconfig.load(selection.flags.kubeconfig) != selection.config:
+    if load.load(selection.flags.kubeconfig) != selection.config:
         raise Unavailable(f"{selection.config.origin} was changed meanwhile, so it is left as it is", "run this again")
     if user.file:
         draft.set_user(user.name, "exec", plan.after["exec"], SHADOWS, plan.after)

@@ -10,9 +10,6 @@ from kubectl_secure.cli.auth.plan import Plan
 from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
 from kubectl_secure.cli.auth.selection import Selection, cluster_info, read_call
 from kubectl_secure.cli.auth.source_words import calls_through_context, value_of, with_value
-from kubectl_secure.cluster.exec_plugin import WAIT_SECONDS
-from kubectl_secure.cluster.kubeconfig_edit import Draft
-from kubectl_secure.cluster.target import Target, resolve
 from kubectl_secure.credentials import live
 from kubectl_secure.credentials.attempts import Attempts
 from kubectl_secure.credentials.broker import Broker
@@ -20,6 +17,9 @@ from kubectl_secure.credentials.inventory import holdings
 from kubectl_secure.credentials.stanza import variables
 from kubectl_secure.credentials.store import identity_lock
 from kubectl_secure.errors import Refused
+from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS
+from kubectl_secure.kubeconfig.resolve import Target, resolve
 
 
 def try_out(plan: Plan, selection: Selection, draft: Draft) -> str:

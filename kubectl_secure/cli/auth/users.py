@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from kubectl_secure.cli.auth.selection import read_call, record_names
-from kubectl_secure.cluster import kubeconfig
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.console import console
 from kubectl_secure.credentials.inventory import ever_used
 from kubectl_secure.credentials.record import Record, describe_environment
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.errors import Failure, UsageError
+from kubectl_secure.kubeconfig import load
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.terminal.console import console
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class PluginUser:
 def plugin_users(flags: GlobalFlags) -> list[PluginUser]:
     """A broken kubeconfig must not stand between anyone and their stored credentials."""
     try:
-        config = kubeconfig.load(flags.kubeconfig)
+        config = load.load(flags.kubeconfig)
         stanzas = {name: stanza for name, user in config.users.items() if (stanza := Stanza.of(user))}
         # To work out a name makes the folder of locks, and there is nothing to find before the first use.
         return [

@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from kubectl_secure.cluster.client import Client, Object, api_path
-from kubectl_secure.cluster.exec_plugin import WAIT_SECONDS, fingerprint
-from kubectl_secure.cluster.status import ApiError
-from kubectl_secure.console import console
+from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.status import ApiError
 from kubectl_secure.credentials import hit
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
 from kubectl_secure.credentials.sources.source_context import SourceContext
 from kubectl_secure.errors import Failure, Refused, Unavailable
+from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, fingerprint
+from kubectl_secure.terminal.console import console
 
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 _WATCHED_WAIT, _UNWATCHED_WAIT = 120.0, 5.0

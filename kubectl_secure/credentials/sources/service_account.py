@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from kubectl_secure.cluster.client import api_path
-from kubectl_secure.cluster.exec_plugin import WAIT_SECONDS
-from kubectl_secure.cluster.expiry import jwt_claims
-from kubectl_secure.cluster.status import ApiError
+from kubectl_secure.api.client import api_path
+from kubectl_secure.api.expiry import jwt_claims
+from kubectl_secure.api.status import ApiError
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
 from kubectl_secure.credentials.sources.source_context import SourceContext
 from kubectl_secure.errors import Unavailable
+from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from kubectl_secure.cluster.client import Client
-from kubectl_secure.cluster.exec_plugin import ExecPlugin
-from kubectl_secure.cluster.flags import GlobalFlags
-from kubectl_secure.cluster.kubeconfig import read_file
-from kubectl_secure.cluster.target import Target, resolve
+from kubectl_secure.api.client import Client
 from kubectl_secure.errors import UsageError
+from kubectl_secure.kubeconfig.exec_plugin import ExecPlugin
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.load import read_file
+from kubectl_secure.kubeconfig.resolve import Target, resolve
 
 
 class SourceContext:

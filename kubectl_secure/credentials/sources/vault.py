@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
 from kubectl_secure.credentials.sources.vault_server import TOKEN_FILE, Server, config_file, read_token, token_helper

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from kubectl_secure.cluster.kuberc import permitted_command
 from kubectl_secure.credentials.source import LoginNeeded
 from kubectl_secure.errors import Refused, Unavailable, UsageError
+from kubectl_secure.kubeconfig.kuberc import permitted_command
 
 TOKEN_FILE = "~/.vault-token"
 _HELPER_SETTING = re.compile(r'^[\s{]*"?token_helper"?\s*[=:]\s*"([^"]*)"', re.MULTILINE)

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from kubectl_secure.console import console, printable
 from kubectl_secure.errors import Failure, Refused, UsageError
+from kubectl_secure.terminal.console import console, printable
 from kubectl_secure_nomad.acl import heading
 from kubectl_secure_nomad.check import check
 

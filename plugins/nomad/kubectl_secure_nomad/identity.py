@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from kubectl_secure.console import console
 from kubectl_secure.errors import Refused, Unavailable
+from kubectl_secure.terminal.console import console
 from kubectl_secure_nomad.acl import Block
 from kubectl_secure_nomad.api import Api, Rejection
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote, urlencode
 
-from kubectl_secure.console import console
 from kubectl_secure.credentials.attempts import LOG_IN
 from kubectl_secure.credentials.source import Caller, Issued, LoginNeeded
 from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
@@ -16,6 +15,7 @@ from kubectl_secure.credentials.sources.oidc.loopback import Loopback, redirect_
 from kubectl_secure.credentials.sources.oidc.pkce import new_proof
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
 from kubectl_secure.errors import Failure, Refused
+from kubectl_secure.terminal.console import console
 
 Accept = Callable[[Answer, str], Issued]
 """Verifies the provider's answer against the nonce, and keeps it."""

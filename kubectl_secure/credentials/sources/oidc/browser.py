@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import sys
 
-from kubectl_secure.cluster.kuberc import permitted_command
-from kubectl_secure.console import console
 from kubectl_secure.credentials import hit, protocol
 from kubectl_secure.credentials.sources.oidc.settings import Settings
 from kubectl_secure.errors import UsageError
+from kubectl_secure.kubeconfig.kuberc import permitted_command
+from kubectl_secure.terminal.console import console
 
 
 def has_display() -> bool:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kubectl_secure.console import console
 from kubectl_secure.credentials.attempts import LOG_IN
 from kubectl_secure.credentials.source import Caller, LoginNeeded
 from kubectl_secure.credentials.sources.oidc.browser import Browser
@@ -12,6 +11,7 @@ from kubectl_secure.credentials.sources.oidc.discovery import Provider, https_ur
 from kubectl_secure.credentials.sources.oidc.pkce import new_proof
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, post, request_tokens
 from kubectl_secure.errors import Unavailable
+from kubectl_secure.terminal.console import console
 
 ENDPOINT = "device_authorization_endpoint"
 # Both are set by the RFC, in sections 3.2 and 3.5.

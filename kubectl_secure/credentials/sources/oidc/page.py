@@ -3,7 +3,7 @@
 import html
 from dataclasses import dataclass
 
-from kubectl_secure.console import printable
+from kubectl_secure.terminal.console import printable
 
 _HEADERS = {
     "Content-Type": "text/html; charset=utf-8",

@@ -17,8 +17,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from kubectl_secure.cluster.expiry import jwt_claims
-from kubectl_secure.console import console
+from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.source import Caller, Issued, Session
 from kubectl_secure.credentials.sources.oidc import authcode, device
 from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
@@ -27,6 +26,7 @@ from kubectl_secure.credentials.sources.oidc.refresh import CannotNarrow, refres
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, revoke
 from kubectl_secure.credentials.sources.oidc.verification import BadToken, access_credential, id_credential
 from kubectl_secure.errors import Failure, Refused
+from kubectl_secure.terminal.console import console
 
 _USE_ACCESS_TOKEN = "if the cluster accepts the provider's access tokens, add --oidc-use-access-token"
 # The claims that RBAC usually rests on. Each is asked for by the scope of the same name.

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kubectl_secure.console import console
 from kubectl_secure.credentials.source import Session
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
 from kubectl_secure.credentials.sources.oidc.settings import STANDARD_SCOPES
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
 from kubectl_secure.errors import Unavailable
+from kubectl_secure.terminal.console import console
 
 
 class CannotNarrow(Exception):

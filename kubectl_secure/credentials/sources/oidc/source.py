@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.hit import digest
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
 from kubectl_secure.credentials.sources.oidc.browser import has_display

@@ -11,7 +11,7 @@ from typing import Any
 from joserfc import jwk, jws
 from joserfc.errors import JoseError
 
-from kubectl_secure.cluster.expiry import jwt_claims
+from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.source import Issued, Session
 from kubectl_secure.credentials.sources.oidc.discovery import Provider, one_line
 from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer

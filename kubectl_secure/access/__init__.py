@@ -1,1 +1,0 @@
-"""Who the caller is and what they may do."""

@@ -1,0 +1,1 @@
+"""Requests and streams to the API server."""

@@ -1,0 +1,168 @@
+"""Kubernetes objects over the transport: get, list, create, delete, watch, and follow a log."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from kubectl_secure.api.status import ApiError, ReplyLost
+from kubectl_secure.api.transport import BROKEN, Query, Transport
+from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.kubeconfig.resolve import Target
+
+Object = dict[str, Any]
+
+PAGE_SIZE = 500
+_RETRY_PAUSES = (0.0, 0.25, 1.0)
+
+
+def api_path(resource: str, namespace: str | None = None, name: str | None = None, api: str = "v1") -> str:
+    """The URL path of a collection or an object. `resource` may end in a subresource, as in `pods/exec`."""
+    plural, _, subresource = resource.partition("/")
+    for segment in (namespace, name):
+        if segment is not None and (segment in ("", ".", "..") or "/" in segment):
+            raise UsageError(f"{segment!r} is not a valid name")
+    segments = [*(("namespaces", namespace) if namespace else ()), plural, name, subresource]
+    tail = "/".join(quote(segment, safe="", errors="replace") for segment in segments if segment)
+    return f"/{'apis' if '/' in api else 'api'}/{api}/{tail}"
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: Object
+    warnings: list[str]
+
+
+class Client:
+    """Safe to share between threads. With `read_only`, nothing that it sends can change the cluster."""
+
+    def __init__(self, target: Target, *, read_only: bool = False) -> None:
+        self.target = target
+        self.transport = Transport(target)
+        self.read_only = read_only
+
+    def get(self, path: str, query: Query | None = None) -> Object:
+        return self._repeatable("GET", path, query or {}).body
+
+    def find(self, path: str) -> Object | None:
+        """The object, or None when it is absent or not ours to read."""
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.code in (403, 404):
+                return None
+            raise
+
+    def namespace(self, name: str) -> Object | None:
+        """None when it is not ours to read. Raises if it does not exist, which listing things in it would not show."""
+        try:
+            return self.get(api_path("namespaces", name=name))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return None
+
+    def items(self, path: str, query: Query | None = None) -> Iterator[Object]:
+        page_query = {**(query or {}), "limit": str(PAGE_SIZE)}
+        while True:
+            page = self.get(path, page_query)
+            yield from page.get("items") or []
+            if not (token := page.get("metadata", {}).get("continue")):
+                return
+            page_query["continue"] = token
+
+    def visible_items(self, path: str, query: Query | None = None) -> list[Object]:
+        """The collection, which is empty to someone who may not list it."""
+        try:
+            return list(self.items(path, query))
+        except ApiError as error:
+            if error.code in (403, 404):
+                return []
+            raise
+
+    def review(self, path: str, body: Object) -> Object:
+        """Ask one of the review APIs, which answer a POST and store nothing."""
+        status: Object = self._repeatable("POST", path, {}, body).body.get("status", {})
+        return status
+
+    def write(self, method: str, path: str, body: Object, *, dry_run: bool, manager: str = "kubectl-secure") -> Reply:
+        """POST, PUT or PATCH. A real write is sent once: the caller decides what a lost reply means."""
+        query = {"fieldValidation": "Strict", "fieldManager": manager}
+        if dry_run:
+            return self._repeatable(method, path, query | {"dryRun": "All"}, body)
+        self._require_writable()
+        return self._call(method, path, query, body)
+
+    def delete(self, path: str, uid: str, grace_seconds: int | None = None) -> bool:
+        """Delete the object only if it is still the one with this UID. False when it was already gone."""
+        self._require_writable()
+        options = {
+            "preconditions": {"uid": uid},
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": grace_seconds,
+        }
+        try:
+            self._repeatable("DELETE", path, {}, options)
+        except ApiError as error:
+            if error.from_server and error.code in (404, 409):
+                return False
+            raise
+        return True
+
+    def watch(self, path: str, query: Query) -> Iterator[Object]:
+        """Events, until the server ends the watch. It is asked to end it before silence looks like a fault."""
+        seconds = max(1, int(self.transport.reply_seconds * 2 / 3))
+        exchange = self.transport.send("GET", path, {**query, "watch": "true", "timeoutSeconds": str(seconds)})
+        try:
+            for line in exchange.response:
+                yield json.loads(line)
+        except (*BROKEN, ValueError) as error:
+            raise self.transport.lost(error) from error
+        finally:
+            exchange.close()
+
+    def follow(self, path: str, query: Query) -> Iterator[bytes]:
+        """The body as it arrives, however long the silences."""
+        exchange = self.transport.send("GET", path, query)
+        exchange.socket.settimeout(None)
+        try:
+            while chunk := exchange.response.read1(2**16):
+                self.transport.heard()
+                yield chunk
+        except BROKEN as error:
+            raise self.transport.lost(error) from error
+        finally:
+            exchange.close()
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            raise AssertionError("a write was attempted through a read-only client")
+
+    def _repeatable(self, method: str, path: str, query: Query, body: Object | None = None) -> Reply:
+        for pause in _RETRY_PAUSES:
+            try:
+                return self._call(method, path, query, body)
+            except ReplyLost as error:
+                if isinstance(error.__cause__, TimeoutError):
+                    raise
+            except ApiError as error:
+                if error.code < 500 or error.is_denial:
+                    raise
+            time.sleep(pause)
+        return self._call(method, path, query, body)
+
+    def _call(self, method: str, path: str, query: Query, body: Object | None) -> Reply:
+        headers = {"Accept": "application/json"}
+        if not self.target.disable_compression:
+            headers["Accept-Encoding"] = "gzip"
+        if body is not None:
+            headers["Content-Type"] = f"application/{'strategic-merge-patch+' if method == 'PATCH' else ''}json"
+        exchange = self.transport.send(
+            method, path, query, None if body is None else json.dumps(body).encode(), headers
+        )
+        try:
+            return Reply(dict(json.loads(self.transport.finish(exchange))), exchange.warnings)
+        except (ValueError, TypeError) as error:
+            raise Unavailable(f"{self.target.server} did not answer as a Kubernetes API server does") from error

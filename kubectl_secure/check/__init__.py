@@ -1,0 +1,1 @@
+"""`check` and `fix`: judge workloads offline, by dry-run, or live."""

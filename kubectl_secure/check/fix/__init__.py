@@ -1,0 +1,1 @@
+"""Decide which edits get a workload admitted, and make them in its file."""

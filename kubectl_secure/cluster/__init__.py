@@ -1,1 +1,0 @@
-"""Kubeconfig, HTTP and streams: the only code that talks to Kubernetes."""

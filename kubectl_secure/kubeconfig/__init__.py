@@ -1,0 +1,1 @@
+"""Load, resolve and edit kubeconfig files, as kubectl does."""

@@ -1,0 +1,14 @@
+"""windowsOptions.hostProcess is unset or false."""
+
+from kubectl_secure.objects.findings import Edit
+from kubectl_secure.pod_security.subject import Breach, Breaches, Subject, mapping
+
+
+def check(pod: Subject, minor: int) -> Breaches:
+    for scope in pod.scopes:
+        if mapping(scope.context.get("windowsOptions")).get("hostProcess") is True:
+            yield Breach(
+                f"{scope} must not set securityContext.windowsOptions.hostProcess=true",
+                "Remove hostProcess, or run it in a namespace at the privileged level.",
+                [Edit(scope.at("windowsOptions", "hostProcess"), None)],
+            )

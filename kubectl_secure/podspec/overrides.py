@@ -1,0 +1,112 @@
+"""`run --overrides`. By default lists merge by name, so an override for one field leaves `-i` and `--env` alone."""
+
+import json
+from typing import Any
+
+from kubectl_secure.errors import UsageError
+from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, dig
+
+MAX_COLLECTIONS = 300  # Which also bounds the nesting.
+# The patchMergeKey of each list that a generated pod can already hold.
+_MERGE_KEYS = dict.fromkeys((*CONTAINER_LISTS, "env", "volumes", "imagePullSecrets"), "name")
+_MERGE_KEYS |= {"volumeMounts": "mountPath", "ports": "containerPort"}
+
+
+def parse_overrides(text: str) -> Any:
+    if text.count("{") + text.count("[") > MAX_COLLECTIONS:
+        raise ValueError(f"holds more than {MAX_COLLECTIONS} objects and lists; use kubectl apply for such a pod")
+    try:
+        patch = json.loads(text or "{}")
+        json.dumps(patch, allow_nan=False, ensure_ascii=False).encode()  # Python reads NaN and lone surrogates too.
+    except ValueError as error:
+        raise ValueError(f"not valid JSON: {error}") from error
+    if not isinstance(patch, dict | list):
+        raise ValueError("must be a JSON object, or a list with --override-type=json")
+    return patch
+
+
+def apply_overrides(pod: Object, patch: Any, kind: str) -> Object:
+    if isinstance(patch, list) != (kind == "json") and patch != {}:
+        raise UsageError("--overrides takes a list with --override-type=json, and an object otherwise")
+    if kind == "json":
+        result = _json_patch(pod, patch)
+    else:
+        result = _merge(pod, patch, _MERGE_KEYS if kind == "strategic" else {})
+    result = _without_nulls(result)
+    _check_shape(result)
+    return dict(result)
+
+
+def _without_nulls(value: Any) -> Any:
+    """To the server a null field is an absent one, so it must not pass for a choice that hardening leaves alone."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _json_patch(pod: Object, patch: Any) -> Any:
+    import jsonpatch
+
+    try:
+        return jsonpatch.JsonPatch(patch).apply(pod)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError) as error:
+        raise UsageError(f"--overrides is not a JSON patch that fits the pod: {str(error)[:120]}") from error
+
+
+def _merge(base: Any, patch: Any, keys: dict[str, str]) -> Any:
+    """RFC 7386, except for the lists in `keys`."""
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(base) if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
+    for name, value in patch.items():
+        if value is None or dig(value, "$patch") == "delete":
+            result.pop(name, None)
+        elif name in keys and isinstance(value, list):
+            result[name] = _merge_list(result.get(name) or [], value, name, keys)
+        elif name != "$patch":
+            result[name] = _merge(result.get(name), value, keys)
+    return result
+
+
+def _merge_list(base: list[Object], patch: list[Any], name: str, keys: dict[str, str]) -> list[Object]:
+    key = keys[name]
+    merged = {} if {"$patch": "replace"} in patch else {item[key]: item for item in base}
+    for item in patch:
+        if item == {"$patch": "replace"}:
+            continue
+        if not isinstance(dig(item, key), str | int):
+            raise UsageError(f"--overrides: every entry of {name} needs a {key}, by which it is merged")
+        if item.get("$patch") == "delete":
+            merged.pop(item[key], None)
+        else:
+            merged[item[key]] = _merge(merged.get(item[key]), item, keys)
+    return list(merged.values())
+
+
+def _check_shape(pod: Any) -> None:
+    """Only the parts that we go on to read. The server validates the rest."""
+
+    def expect(parent: Any, kind: type, *path: str) -> Any:
+        value = dig(parent, *path)
+        if value is not None and not isinstance(value, kind):
+            word = {"dict": "an object", "list": "a list", "str": "a string"}[kind.__name__]
+            raise UsageError(f"--overrides: {'.'.join(path)} must be {word}")
+        return value or kind()
+
+    if not dig(pod, "spec", "containers") or not expect(pod, str, "metadata", "name"):
+        raise UsageError("--overrides must leave a pod that has a name and a container")
+    if (pod.get("apiVersion"), pod.get("kind")) != ("v1", "Pod"):
+        raise UsageError("--overrides must leave apiVersion v1 and kind Pod")
+    for path in ("metadata.labels", "metadata.annotations", "spec.securityContext", "spec.affinity"):
+        expect(pod, dict, *path.split("."))
+    expect(pod, dict, "spec", "affinity", "nodeAffinity")
+    for name in (*CONTAINER_LISTS, "volumes"):
+        for item in expect(pod, list, "spec", name):
+            if not expect(item, str, "name"):
+                raise UsageError(f"--overrides: every entry of {name} needs a name")
+            for path in ("securityContext", "securityContext.capabilities", "resources", "persistentVolumeClaim"):
+                expect(item, dict, *path.split("."))
+            expect(item, list, "securityContext", "capabilities", "add")
+            expect(item, str, "persistentVolumeClaim", "claimName")
+            if not all(expect(variable, str, "name") for variable in expect(item, list, "env")):
+                raise UsageError("--overrides: every entry of env needs a name")

@@ -1,1 +1,0 @@
-"""What a compliant pod looks like. Pure functions over plain data: no I/O."""

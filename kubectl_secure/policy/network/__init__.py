@@ -1,1 +1,0 @@
-"""What NetworkPolicies allow, as pure functions over plain data."""

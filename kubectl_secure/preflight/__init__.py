@@ -1,1 +1,0 @@
-"""Ask the API server whether it would admit a pod."""

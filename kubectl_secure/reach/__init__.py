@@ -1,0 +1,1 @@
+"""Whether NetworkPolicies let one pod reach another."""

@@ -1,1 +1,0 @@
-from tests.negotiation.conftest import make_site, site  # noqa: F401

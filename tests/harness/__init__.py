@@ -1,0 +1,1 @@
+"""Clusters, services, stand-ins and fixtures that the tests share."""

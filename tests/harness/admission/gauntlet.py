@@ -1,0 +1,22 @@
+"""The gauntlet: namespaces under published policy libraries. It is kept beside the repository, not in it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness.cluster import isolation
+from tests.harness.cluster.admin import Cluster
+
+RUNNER = Path(__file__).resolve().parents[4] / "shared/gauntlet/gauntlet"
+
+needs_gauntlet = pytest.mark.skipif(not RUNNER.exists(), reason="../shared/gauntlet is not beside the repository")
+
+
+def run_gauntlet(cluster: Cluster, home: Path, *args: str) -> subprocess.CompletedProcess[str]:
+    """It leaves its policies installed, so give it a private cluster."""
+    env = isolation.environment(home, cluster.kubectl_path, cluster.admin_kubeconfig)
+    return subprocess.run(
+        [sys.executable, RUNNER, *args], env=env, cwd=home, capture_output=True, text=True, timeout=900
+    )

@@ -1,0 +1,18 @@
+"""Public test data, which is kept beside the repository and not in it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+
+
+def shared(name: str) -> Path:
+    if not (SHARED / name).exists():
+        pytest.skip(f"../shared/{name} is absent")
+    return SHARED / name
+
+
+def rows(name: str) -> list[dict]:
+    return [json.loads(line) for line in shared(name).read_text().splitlines()]

@@ -1,0 +1,1 @@
+from tests.harness.credentials.oidc_fixtures import client, stand_in  # noqa: F401
