@@ -122,7 +122,7 @@ def _listed(client: Client, path: str) -> list[Object] | None:
     try:
         return list(client.items(path))
     except ApiError as error:
-        if error.code not in (403, 404):
+        if not error.is_forbidden_or_absent:
             raise
         return [] if error.code == 404 else None
 

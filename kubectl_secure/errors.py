@@ -1,5 +1,7 @@
 """Every foreseeable fault, and the exit code that it ends in."""
 
+from collections.abc import Collection
+
 
 class Failure(Exception):
     """What happened and why, in one line, and the next thing to type."""
@@ -56,3 +58,13 @@ class Interrupted(Failure):
     def __init__(self, signal_number: int) -> None:
         super().__init__(f"interrupted by signal {signal_number}")
         self.exit_code = 128 + signal_number
+
+
+def nearest(word: str, known: Collection[str]) -> str:
+    """The end of a message about an unknown word: the nearest right one, or else all of them."""
+    import difflib
+    import re
+
+    plain = {re.sub("[-_]", "", name).lower(): name for name in known}
+    close = difflib.get_close_matches(re.sub("[-_]", "", word).lower(), plain, n=1)
+    return f"did you mean {plain[close[0]]!r}?" if close else f"known: {', '.join(known) or 'none'}"

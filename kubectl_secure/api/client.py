@@ -51,7 +51,7 @@ class Client:
         try:
             return self.get(path)
         except ApiError as error:
-            if error.code in (403, 404):
+            if error.is_forbidden_or_absent:
                 return None
             raise
 
@@ -73,14 +73,18 @@ class Client:
                 return
             page_query["continue"] = token
 
-    def visible_items(self, path: str, query: Query | None = None) -> list[Object]:
-        """The collection, which is empty to someone who may not list it."""
+    def find_items(self, path: str, query: Query | None = None) -> list[Object] | None:
+        """The collection, or None when the server has no such kind or it is not ours to list."""
         try:
             return list(self.items(path, query))
         except ApiError as error:
-            if error.code in (403, 404):
-                return []
+            if error.is_forbidden_or_absent:
+                return None
             raise
+
+    def visible_items(self, path: str, query: Query | None = None) -> list[Object]:
+        """The collection, which is empty to someone who may not list it."""
+        return self.find_items(path, query) or []
 
     def review(self, path: str, body: Object) -> Object:
         """Ask one of the review APIs, which answer a POST and store nothing."""

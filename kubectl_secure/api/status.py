@@ -35,6 +35,11 @@ class ApiError(Failure):
         return cls(code, json.dumps({"kind": "Status", "message": message}).encode())
 
     @property
+    def is_forbidden_or_absent(self) -> bool:
+        """For what is only nice to know, either answer means that it is unknown."""
+        return self.code in (403, 404)
+
+    @property
     def is_denial(self) -> bool:
         """A webhook chooses its own code, so even a 500 can be a verdict."""
         return "denied the request" in self.message

@@ -58,7 +58,7 @@ def as_running(client: Client, workload: Object, template: Object) -> Object:
     try:
         pods = pods_of(client, workload)
     except ApiError as error:
-        if error.code not in (403, 404):
+        if not error.is_forbidden_or_absent:
             raise
         pods = []
     if workload["kind"] == "StatefulSet":  # Its first pod, whose claims are the ones that the template names.

@@ -14,11 +14,11 @@ from kubectl_secure.api.status import ReplyLost
 from kubectl_secure.check.callers_rights import discount_callers_rights
 from kubectl_secure.check.dry_run import Invalid, Trial
 from kubectl_secure.check.fix.plan import Search
+from kubectl_secure.check.partial_pods import is_stated
 from kubectl_secure.check.schema import miscased_fields
 from kubectl_secure.check.server_findings import add_about_object, as_warning, rule_of, schema_faults
 from kubectl_secure.check.server_version import ServerVersion
 from kubectl_secure.errors import Failure
-from kubectl_secure.objects.embedded import is_stated
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.objects.findings import Edit, Finding
 from kubectl_secure.objects.fragments import security_settings_only

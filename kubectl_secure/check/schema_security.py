@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from kubectl_secure.objects.fields import SECCOMP_ANNOTATION, Object
 from kubectl_secure.objects.findings import Path
+from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 from kubectl_secure.pod_security.checks.app_armor import PREFIX as APP_ARMOR_ANNOTATION
 from kubectl_secure.pod_security.checks.seccomp import CONTAINER_ANNOTATION, annotation_key
-from kubectl_secure.pod_security.subject import Scope, Subject, entries, mapping, sequence
+from kubectl_secure.pod_security.subject import Scope, Subject
 
 _MAX_ID = 2**31 - 1
 _HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
@@ -68,7 +69,7 @@ def invalid_settings(template: Object) -> Iterator[Invalid]:
 
 def _ids(scope: Scope) -> Iterator[Invalid]:
     ids: dict[Path, Any] = {(field,): scope.context.get(field) for field in ("runAsUser", "runAsGroup", "fsGroup")}
-    for index, group in enumerate(sequence(scope.context.get("supplementalGroups"))):
+    for index, group in enumerate(list_or_empty(scope.context.get("supplementalGroups"))):
         ids["supplementalGroups", index] = group
     for path, value in ids.items():
         if isinstance(value, int | float) and not 0 <= value <= _MAX_ID:
@@ -100,7 +101,7 @@ def _is_descending(path: str) -> bool:
 
 
 def _windows_options(scope: Scope) -> Iterator[Invalid]:
-    options = mapping(scope.context.get("windowsOptions"))
+    options = mapping_or_empty(scope.context.get("windowsOptions"))
     for field, (form, words) in _WINDOWS_OPTIONS.items():
         value = options.get(field)
         if isinstance(value, str) and not re.fullmatch(form, value):
@@ -177,7 +178,7 @@ def _operating_system(pod: Subject) -> Iterator[Invalid]:
 
 def _host_process(pod: Subject) -> Iterator[Invalid]:
     def stated(scope: Scope) -> Any:
-        return mapping(scope.context.get("windowsOptions")).get("hostProcess")
+        return mapping_or_empty(scope.context.get("windowsOptions")).get("hostProcess")
 
     asking = [scope for scope in pod.scopes if stated(scope) is True]
     if not asking:
@@ -214,7 +215,7 @@ def _annotations_against_fields(pod: Subject) -> Iterator[Invalid]:
     # An AppArmor annotation overrides the pod's field, so only the container's own can disagree with it.
     pairs += [(f"{APP_ARMOR_ANNOTATION}{each.body.get('name')}", each, "appArmorProfile") for each in pod.containers]
     for key, scope, field in pairs:
-        profile = mapping(scope.context.get(field))
+        profile = mapping_or_empty(scope.context.get(field))
         spellings = {
             "RuntimeDefault": ("runtime/default", "docker/default"),
             "Unconfined": ("unconfined",),

@@ -8,22 +8,20 @@ import click
 
 from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
 from kubectl_secure.errors import UsageError
+from kubectl_secure.terminal.flags import scan_flags
 
 F = TypeVar("F", bound=Callable[..., Any])
 TRAILING = "trailing"
+_VALUES_IF_BARE = {"--dry-run": "client", "-v": "1"}
 _BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
 def split_at_command(argv: list[str]) -> tuple[str | None, list[str]]:
     """The command's name, and all other words. Global flags may stand on either side of it."""
-    valued = {name for option in GLOBAL_OPTIONS if not option.is_flag for name in option.opts} - {"-v"}
-    index = 0
-    while index < len(argv) and argv[index] != "--":
-        word = argv[index]
-        if not word.startswith("-"):
-            return word, argv[:index] + argv[index + 1 :]
-        level_follows = word == "-v" and "".join(argv[index + 1 : index + 2]).isdecimal()
-        index += 2 if word in valued or level_follows else 1
+    valued = {name for option in GLOBAL_OPTIONS if not option.is_flag for name in option.opts}
+    for word in scan_flags(argv, valued):
+        if not word.name.startswith("-"):
+            return word.name, argv[: word.index] + argv[word.index + 1 :]
     return None, argv
 
 
@@ -73,30 +71,16 @@ class Command(click.Command):
 
 def _split(args: list[str], options: dict[str, click.Option]) -> Iterator[tuple[str, str | None]]:
     """Each flag with its value, and each other word with None."""
-    pending = args[::-1]
-    while pending:
-        word = pending.pop()
-        value: str | None
-        if word.startswith("--"):
-            name, equals, value = word.partition("=")
-            value = value if equals else None
-        elif word[:2] in options and len(word) > 2:
-            name, value = word[:2], word[2:]
-            if value.startswith("="):
-                value = value[1:]
-            elif options[name].is_flag or (name == "-v" and not value.isdecimal()):
-                pending.append(f"-{value}")  # A run of short flags, as in -it.
-                value = None
+    switches = {name for name, option in options.items() if option.is_flag}
+    # As in kubectl, --dry-run never takes the next word, which may be the pod's name.
+    valued = options.keys() - switches - {"--dry-run"}
+    for word in scan_flags(args, valued, switches):
+        if word.name not in options:
+            yield word.name, None
+        elif word.value is not None:
+            yield word.name, word.value
         else:
-            name, value = word, None
-        option = options.get(name)
-        if option and value is None and not option.is_flag:
-            if name == "--dry-run":  # As in kubectl, it never takes the next word, which may be the pod's name.
-                value = "client"
-                if pending and pending[-1] in ("server", "client", "none"):
-                    raise UsageError(f"write --dry-run={pending[-1]}, with an equals sign")
-            elif name == "-v" and not (pending and pending[-1].isdecimal()):
-                value = "1"
-            elif pending:
-                value = pending.pop()
-        yield name, value if option else None
+            following = args[word.index + 1 : word.index + 2]
+            if word.name == "--dry-run" and following in (["server"], ["client"], ["none"]):
+                raise UsageError(f"write --dry-run={following[0]}, with an equals sign")
+            yield word.name, _VALUES_IF_BARE.get(word.name)

@@ -8,14 +8,14 @@ import click
 
 from kubectl_secure.check.output import exit_code, print_results, progress
 from kubectl_secure.check.output.omitted import omitted_from
+from kubectl_secure.check.partial_pods import verdicts
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
 from kubectl_secure.kubeconfig.flags import GlobalFlags
-from kubectl_secure.manifests.sources import STDIN, Source, piped_source, read_sources, read_stdin
-from kubectl_secure.objects.embedded import verdicts
+from kubectl_secure.manifests.sources import STDIN, ManifestFile, piped_source, read_sources, read_stdin
 from kubectl_secure.objects.workload import Result, Workload
 from kubectl_secure.pod_security.levels import Level, parse_level
 from kubectl_secure.reach.common_mistakes import find_traps
@@ -78,7 +78,7 @@ def command(click_context: click.Context, /, names: tuple[str, ...], **params: A
     return _check_live(flags, names, params)
 
 
-def _unnamed_stdin(flags: GlobalFlags) -> Source:
+def _unnamed_stdin(flags: GlobalFlags) -> ManifestFile:
     """An empty or silent pipe may be a command that failed, so it never stands for the live namespace."""
     hint = f"to check the live workloads, run: kubectl secure check ns/{flags.namespace or 'NAME'}"
     try:
@@ -88,7 +88,7 @@ def _unnamed_stdin(flags: GlobalFlags) -> Source:
         raise
     if not data:
         console.note(hint, "hint:")
-    return piped_source(Source(STDIN), data)
+    return piped_source(ManifestFile(STDIN), data)
 
 
 def _connect(flags: GlobalFlags) -> "Client":
@@ -98,7 +98,9 @@ def _connect(flags: GlobalFlags) -> "Client":
     return Client(resolve(flags), read_only=True)
 
 
-def _check_files(flags: GlobalFlags, params: dict[str, Any], sources: Iterable[Source], skipped: list[str]) -> int:
+def _check_files(
+    flags: GlobalFlags, params: dict[str, Any], sources: Iterable[ManifestFile], skipped: list[str]
+) -> int:
     level: Level | None = params["level"]
     workloads, objects, errors, policies = [], [], [], []
     for source in sources:

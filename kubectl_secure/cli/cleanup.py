@@ -7,11 +7,11 @@ import click
 from kubectl_secure.api.client import Client
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.resolve import resolve
 from kubectl_secure.session.cleanup import find_remains, remove_remains
 from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.stdio import print_text
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")

@@ -8,15 +8,15 @@ from typing import Any
 from kubectl_secure.api.authentication import Authenticator
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.workloads import KINDS, get_workload
-from kubectl_secure.config.files import Config, load_config
+from kubectl_secure.config import Config, load_config
 from kubectl_secure.credentials import hit
-from kubectl_secure.credentials.protocol import EXEC_INFO
 from kubectl_secure.credentials.stanza import Stanza, variables
 from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.exec_credential import EXEC_INFO
 from kubectl_secure.kubeconfig import load
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.resolve import Target, locate, resolve
-from kubectl_secure.kubeconfig.user import Identity
+from kubectl_secure.kubeconfig.user import UserCredentials
 from kubectl_secure.podspec.controllers import pod_template
 
 _SERVICES = {"services": ("v1", "svc")}
@@ -132,7 +132,9 @@ def _without_login(target: Target) -> Target:
         return target
     if not token:
         raise Unavailable("no credential is at hand")
-    return dataclasses.replace(target, identity=Identity(identity.entry, token=token, key_pair=identity.key_pair))
+    return dataclasses.replace(
+        target, identity=UserCredentials(identity.entry, token=token, key_pair=identity.key_pair)
+    )
 
 
 def _live_token(target: Target) -> str:

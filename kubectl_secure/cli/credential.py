@@ -4,8 +4,9 @@ import click
 
 from kubectl_secure.cli.sources.command import SOURCES, parse_call
 from kubectl_secure.credentials.broker import Broker
-from kubectl_secure.credentials.protocol import EXEC_INFO, Request
+from kubectl_secure.credentials.protocol import Request
 from kubectl_secure.errors import UsageError
+from kubectl_secure.exec_credential import EXEC_INFO
 from kubectl_secure.kubeconfig.exec_plugin import terminal_is_free
 from kubectl_secure.terminal.signals import Interrupts
 

@@ -13,7 +13,6 @@ import click
 from kubectl_secure.api.client import Client
 from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.doctor import Answer, Checkup, examine
 from kubectl_secure.errors import Failure, Refused
@@ -23,6 +22,7 @@ from kubectl_secure.podspec.options import parse_word
 from kubectl_secure.rbac.roles import advice, grant, with_streams
 from kubectl_secure.session.shell_pod import plain_shell
 from kubectl_secure.terminal.console import printable
+from kubectl_secure.terminal.stdio import print_text
 
 _LABEL_WIDTH = 14
 _NOTABLE_SKEW = 30

@@ -145,7 +145,7 @@ def _wrapper(trailing: Sequence[str], params: dict[str, Any], *, container_stays
 
 def _offer_image(client: Client, place: Place, failure: "NeedsImage", params: dict[str, Any]) -> str:
     """The image that the user agreed to. Raises the failure otherwise."""
-    from kubectl_secure.config.files import load_config
+    from kubectl_secure.config import load_config
     from kubectl_secure.session.ephemeral import require_permission
     from kubectl_secure.session.shell_pod import DEFAULT_IMAGE
 

@@ -16,6 +16,7 @@ from kubectl_secure.check.output import exit_code, progress
 from kubectl_secure.check.output.omitted import NOTHING, Omitted, omitted_from
 from kubectl_secure.check.output.places import dotted
 from kubectl_secure.check.output.text_form import render_text
+from kubectl_secure.check.partial_pods import verdicts
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
@@ -23,8 +24,7 @@ from kubectl_secure.cli.values import Parsed
 from kubectl_secure.errors import Failure, Unavailable, UsageError
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.manifests.pipes import NAMED_SECONDS, read_to_end
-from kubectl_secure.manifests.sources import MAX_BYTES, STDIN, Source, piped_source, read_sources, read_stdin
-from kubectl_secure.objects.embedded import verdicts
+from kubectl_secure.manifests.sources import MAX_BYTES, STDIN, ManifestFile, piped_source, read_sources, read_stdin
 from kubectl_secure.objects.workload import Result, Workload
 from kubectl_secure.pod_security.levels import Level, parse_level
 from kubectl_secure.podspec.options import MAX_ID, parse_id
@@ -121,7 +121,7 @@ def command(click_context: click.Context, /, **params: Any) -> int:
     return Unavailable.exit_code if undelivered and not errors else exit_code(results, errors)
 
 
-def _read(params: dict[str, Any], skipped: list[str]) -> list[Source]:
+def _read(params: dict[str, Any], skipped: list[str]) -> list[ManifestFile]:
     names, builds = set(params["filename"]), params["kustomize"]
     if not names and not builds and (os.isatty(0) or stdin_is_null()):
         raise UsageError("give manifests with -f, or pipe them in", "kubectl secure fix -f deploy.yaml")
@@ -135,7 +135,7 @@ def _read(params: dict[str, Any], skipped: list[str]) -> list[Source]:
     if not piped:
         return list(read_sources(params["filename"], recursive=params["recursive"], kustomize=builds, skipped=skipped))
     data = read_stdin(named=bool(names))
-    source = piped_source(Source(STDIN), data)
+    source = piped_source(ManifestFile(STDIN), data)
     if source.errors:  # An editor that filters its buffer through this must not lose it.
         write_all(1, data)
         while len(data) > MAX_BYTES:
@@ -144,7 +144,7 @@ def _read(params: dict[str, Any], skipped: list[str]) -> list[Source]:
     return [source]
 
 
-def _plan(sources: list[Source], params: dict[str, Any], flags: GlobalFlags) -> Iterator[Plan]:
+def _plan(sources: list[ManifestFile], params: dict[str, Any], flags: GlobalFlags) -> Iterator[Plan]:
     """One plan for each workload, in order."""
     workloads = [workload for source in sources for workload in source.workloads]
     objects = [found.manifest for source in sources for found in source.objects]

@@ -8,7 +8,7 @@ from kubectl_secure.api.client import Client, Object
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import print_objects
 from kubectl_secure.cli.pod_flags import flag_settings
-from kubectl_secure.config.files import load_config
+from kubectl_secure.config import load_config
 from kubectl_secure.kubeconfig.resolve import locate, resolve
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.podspec.draft import Draft

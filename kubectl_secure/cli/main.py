@@ -11,8 +11,7 @@ import click
 
 from kubectl_secure import __version__
 from kubectl_secure.cli.argv import Command, split_at_command
-from kubectl_secure.config.spelling import nearest
-from kubectl_secure.errors import Failure, Interrupted, Refused, Unavailable, UsageError
+from kubectl_secure.errors import Failure, Interrupted, Refused, Unavailable, UsageError, nearest
 from kubectl_secure.session.report import Report
 from kubectl_secure.terminal.console import console
 

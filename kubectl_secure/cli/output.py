@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_secure.api.kubectl import run_locally
 from kubectl_secure.cli.values import Parsed
-from kubectl_secure.terminal.stdio import write_all
+from kubectl_secure.terminal.stdio import print_text
 from kubectl_secure.yamltext.spelling import stream
 
 _OURS = ("json", "yaml", "name")
@@ -23,10 +23,6 @@ def _parse_format(text: str) -> str:
 
 
 OUTPUT = Parsed("FORMAT", _parse_format)
-
-
-def print_text(text: str) -> None:
-    write_all(1, text.encode())
 
 
 def print_objects(objects: Sequence[dict[str, Any]], form: str | None, verb: str, params: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ import click
 from kubectl_secure.cli.argv import F, switch
 from kubectl_secure.cli.output import OUTPUT
 from kubectl_secure.cli.values import DURATION, Parsed, pairs, parse_grace_period, several
-from kubectl_secure.config.schema import Settings
+from kubectl_secure.config import Settings
 from kubectl_secure.podspec import options
 from kubectl_secure.podspec.lifetime import GRACE_SECONDS
 from kubectl_secure.podspec.options import PodOptions

@@ -11,7 +11,7 @@ from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.invocation import Invocation, note_idle_capabilities, note_unused_fs_group
 from kubectl_secure.cli.pod_flags import grace_period, pod_flags
 from kubectl_secure.cli.values import WORKLOAD
-from kubectl_secure.config.schema import Settings
+from kubectl_secure.config import Settings
 from kubectl_secure.errors import UsageError
 from kubectl_secure.objects.fields import Object, choose_container, dig
 from kubectl_secure.podspec.controllers import pod_template

@@ -10,6 +10,7 @@ import os
 import time
 
 from kubectl_secure.credentials import folders, protocol
+from kubectl_secure.exec_credential import EXEC_INFO
 
 TYPE_CHECKING = False  # To import `typing` for this would slow every hit.
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ HELD = "KUBECTL_SECURE_HOLDING"
 # Variables that differ from one terminal, command or service run to the next, and choose nobody's identity.
 _INCIDENTAL = (
     *("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY"),
-    *("TERM", "TMUX_PANE", "GPG_TTY", "KUBECTL_PATH", protocol.EXEC_INFO, REJECTED, HELD),
+    *("TERM", "TMUX_PANE", "GPG_TTY", "KUBECTL_PATH", EXEC_INFO, REJECTED, HELD),
     *("INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "MANAGERPID", "MAINPID", "WATCHDOG_PID", "LISTEN_PID"),
 )
 _INCIDENTAL_PREFIXES = (

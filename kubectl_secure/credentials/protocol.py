@@ -4,9 +4,7 @@ import json
 import os
 import time
 
-EXEC_INFO = "KUBERNETES_EXEC_INFO"
-V1 = "client.authentication.k8s.io/v1"
-V1BETA1 = "client.authentication.k8s.io/v1beta1"
+from kubectl_secure.exec_credential import EXEC_INFO, V1, V1BETA1
 
 
 class Request:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_secure.credentials.protocol import EXEC_INFO, V1BETA1
+from kubectl_secure.exec_credential import EXEC_INFO, V1BETA1
 from kubectl_secure.kubeconfig.load import Entry
 
 PROGRAM = "kubectl-secure"

@@ -22,7 +22,7 @@ _LOCK_SECONDS = 2.0
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 
 
-class Draft:
+class KubeconfigEdit:
     """Each edit is read back, and refused unless it has changed what was meant and nothing else."""
 
     def __init__(self, file: Path) -> None:

@@ -11,11 +11,10 @@ from typing import Any
 import yaml
 
 from kubectl_secure.errors import Unavailable
+from kubectl_secure.exec_credential import EXEC_INFO, V1, V1BETA1
 from kubectl_secure.kubeconfig.kuberc import permitted_command
 from kubectl_secure.kubeconfig.load import Entry
 
-V1 = "client.authentication.k8s.io/v1"
-V1BETA1 = "client.authentication.k8s.io/v1beta1"
 WAIT_SECONDS = 600.0  # Long enough for a login in a browser.
 
 
@@ -73,7 +72,7 @@ class ExecPlugin:
             raise self._failed("needs a terminal on stdin (interactiveMode: Always)")
         spec = {"interactive": interactive} | ({"cluster": cluster} if cluster else {})
         request = json.dumps({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec}, default=str)
-        environment = {**os.environ, **dict(self.environment), "KUBERNETES_EXEC_INFO": request}
+        environment = {**os.environ, **dict(self.environment), EXEC_INFO: request}
         if rejected:
             certificate = rejected.key_pair[0].decode() if rejected.key_pair else ""
             environment["KUBECTL_SECURE_REJECTED"] = fingerprint(

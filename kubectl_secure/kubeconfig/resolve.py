@@ -13,7 +13,7 @@ from kubectl_secure.kubeconfig import in_cluster, load
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.load import Entry, Kubeconfig, read_file
 from kubectl_secure.kubeconfig.proxies import Proxy, choose_proxy
-from kubectl_secure.kubeconfig.user import Identity, identify, impersonation_headers, pem
+from kubectl_secure.kubeconfig.user import UserCredentials, identify, impersonation_headers, pem
 
 _NEED_TLS = ("token", "username", "password", "client_certificate", "client_key", "certificate_authority")
 
@@ -36,7 +36,7 @@ class Target:
     insecure: bool
     tls_server_name: str
     proxy: Proxy | None
-    identity: Identity
+    identity: UserCredentials
     impersonation: tuple[tuple[str, str], ...]
 
 
@@ -63,16 +63,16 @@ def resolve(flags: GlobalFlags) -> Target:
 
     identity = identify(user, flags)
     if in_pod and (identity.anonymous or not (flags.context or _chooses_user(flags))):
-        identity = Identity(Entry("user"), token_file=in_cluster.token_file())
+        identity = UserCredentials(Entry("user"), token_file=in_cluster.token_file())
     if not secure:
         _refuse_credential_flags(flags, identity, server)
-        identity = Identity(user)
+        identity = UserCredentials(user)
     elif identity.anonymous and user.name and user.file is None and url.username is None:
         raise context.fault(f"its user {user.name!r} is not defined", "List users: kubectl config get-users")
     if url.username is not None and not _chooses_user(flags):
         # Go's HTTP client turns these into a header before client-go can add its own.
         basic = unquote(url.username), unquote(url.password or "")
-        identity = Identity(user, basic=basic, key_pair=identity.key_pair)
+        identity = UserCredentials(user, basic=basic, key_pair=identity.key_pair)
 
     authority, insecure = _trust(cluster, flags) if secure else (b"", False)
     namespace = flags.namespace or context.text("namespace") or in_cluster.namespace() or "default"
@@ -171,7 +171,7 @@ def _chooses_user(flags: GlobalFlags) -> bool:
     return bool(flags.user or flags.token or flags.username or flags.client_certificate)
 
 
-def _refuse_credential_flags(flags: GlobalFlags, identity: Identity, server: str) -> None:
+def _refuse_credential_flags(flags: GlobalFlags, identity: UserCredentials, server: str) -> None:
     given = [name for name in (*_NEED_TLS, "tls_server_name") if getattr(flags, name)]
     if flags.user and not identity.anonymous:
         given.append("user")

@@ -22,7 +22,7 @@ class Pem:
 
 
 @dataclass(frozen=True)
-class Identity:
+class UserCredentials:
     entry: Entry
     token: str = field(default="", repr=False)
     token_file: str = ""
@@ -36,7 +36,7 @@ class Identity:
         return not (self.token or self.token_file or self.basic or self.key_pair or self.plugin or self.oidc)
 
 
-def identify(user: Entry, flags: GlobalFlags) -> Identity:
+def identify(user: Entry, flags: GlobalFlags) -> UserCredentials:
     token = flags.token or user.text("token")
     token_file = "" if flags.token else user.path("tokenFile")
     username, password = flags.username or user.text("username"), flags.password or user.text("password")
@@ -56,7 +56,7 @@ def identify(user: Entry, flags: GlobalFlags) -> Identity:
     has_header = bool(token or token_file or username)
     if has_provider and not has_header and (name := user.child("auth-provider").text("name")) != "oidc":
         raise user.fault(f"auth-provider {name!r} is not supported", "Replace it with your provider's exec plugin.")
-    return Identity(
+    return UserCredentials(
         entry=user,
         token=token,
         token_file=token_file,

@@ -24,7 +24,7 @@ _GO_TEMPLATE = re.compile(r"\{\{-?\s*(?:[.$]|/\*|(?:if|range|with|include|templa
 
 
 @dataclass
-class Source:
+class ManifestFile:
     name: str
     # None for stdin and -k, which cannot be written back.
     path: Path | None = None
@@ -45,18 +45,18 @@ def read_sources(
     recursive: bool | None = False,
     kustomize: str | Sequence[str] | None = None,
     skipped: list[str] | None = None,
-) -> Iterator[Source]:
+) -> Iterator[ManifestFile]:
     """In the order given, and by name within a folder. A file that is reached twice is read once.
 
     The hidden and linked folders that a recursive walk does not enter are added to `skipped`.
     """
     seen: set[str] = set()
     for filename in filenames:
-        entries: Iterable[str | Source] = [filename]
+        entries: Iterable[str | ManifestFile] = [filename]
         if filename != "-" and os.path.isdir(filename):
             entries = _folder(filename, bool(recursive), [] if skipped is None else skipped)
         for entry in entries:
-            if isinstance(entry, Source):
+            if isinstance(entry, ManifestFile):
                 yield entry
             elif (identity := entry if entry == "-" else os.path.realpath(entry)) not in seen:
                 seen.add(identity)
@@ -66,14 +66,14 @@ def read_sources(
         yield _build(folder)
 
 
-def _folder(folder: str, recursive: bool, skipped: list[str]) -> Iterator[str | Source]:
+def _folder(folder: str, recursive: bool, skipped: list[str]) -> Iterator[str | ManifestFile]:
     pending = [folder]
     while pending:
         try:
             with os.scandir(folder := pending.pop()) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
         except OSError as error:
-            yield Source(folder, errors=[f"{folder}: cannot read it: {error.strerror}"])
+            yield ManifestFile(folder, errors=[f"{folder}: cannot read it: {error.strerror}"])
             continue
         for entry in entries:
             wanted = entry.name.endswith(_SUFFIXES) or entry.name in KUSTOMIZATION_FILES
@@ -97,7 +97,7 @@ def read_stdin(*, named: bool) -> bytes:
         raise
 
 
-def piped_source(source: Source, data: bytes) -> Source:
+def piped_source(source: ManifestFile, data: bytes) -> ManifestFile:
     """A pipe with no object in it is a command that failed, and other input must not hide that."""
     fill(source, data)
     if not source.objects and not source.errors:
@@ -106,8 +106,8 @@ def piped_source(source: Source, data: bytes) -> Source:
     return source
 
 
-def _read(filename: str) -> Source:
-    source = Source(STDIN) if filename == "-" else Source(filename, Path(filename))
+def _read(filename: str) -> ManifestFile:
+    source = ManifestFile(STDIN) if filename == "-" else ManifestFile(filename, Path(filename))
     try:
         if not source.path:
             return piped_source(source, read_stdin(named=True))
@@ -125,9 +125,9 @@ def _read(filename: str) -> Source:
     return source
 
 
-def _build(folder: str) -> Source:
+def _build(folder: str) -> ManifestFile:
     # Lines are those of kustomize's output, so the name must not pass for a file's.
-    source = Source(f"<kustomize {folder}>")
+    source = ManifestFile(f"<kustomize {folder}>")
     if not folder:
         source.errors.append("-k was given an empty name")
         return source
@@ -139,7 +139,7 @@ def _build(folder: str) -> Source:
     return fill(source, text.encode())
 
 
-def fill(source: Source, data: bytes) -> Source:
+def fill(source: ManifestFile, data: bytes) -> ManifestFile:
     if len(data) > MAX_BYTES:
         source.errors.append(f"{source.name}: larger than {MAX_BYTES >> 20} MiB; split it into several files")
         return source

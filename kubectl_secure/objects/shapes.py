@@ -63,3 +63,18 @@ def blaming(kind: str, namespace: str, manifest: Object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{namespace}/{kind.lower()}/{name_of(manifest)}: {error.message}") from error
+
+
+# These three take what has the wrong shape for absent, for code that must judge whatever else is there.
+
+
+def mapping_or_empty(value: Any) -> Object:
+    return value if isinstance(value, dict) else {}
+
+
+def list_or_empty(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def entries(value: Any) -> list[tuple[int, Object]]:
+    return [(index, item) for index, item in enumerate(list_or_empty(value)) if isinstance(item, dict)]

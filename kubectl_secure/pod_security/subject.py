@@ -5,18 +5,7 @@ from typing import Any, NamedTuple
 
 from kubectl_secure.objects.fields import CONTAINER_LISTS, Object
 from kubectl_secure.objects.findings import Edit, Path
-
-
-def mapping(value: Any) -> Object:
-    return value if isinstance(value, dict) else {}
-
-
-def sequence(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def entries(value: Any) -> list[tuple[int, Object]]:
-    return [(index, item) for index, item in enumerate(sequence(value)) if isinstance(item, dict)]
+from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 
 
 class Scope:
@@ -27,7 +16,7 @@ class Scope:
     def __init__(self, path: Path, body: Object) -> None:
         self.path = path
         self.body = body
-        self.context = mapping(body.get("securityContext"))
+        self.context = mapping_or_empty(body.get("securityContext"))
 
     def __str__(self) -> str:
         return "pod" if self.path == ("spec",) else f'container "{self.body.get("name", "")}"'
@@ -41,13 +30,13 @@ class Scope:
 
     @property
     def added_capabilities(self) -> list[Any]:
-        return sequence(mapping(self.context.get("capabilities")).get("add"))
+        return list_or_empty(mapping_or_empty(self.context.get("capabilities")).get("add"))
 
 
 class Subject:
     def __init__(self, pod: Object) -> None:
-        self.spec = mapping(mapping(pod).get("spec"))
-        self.annotations = mapping(mapping(mapping(pod).get("metadata")).get("annotations"))
+        self.spec = mapping_or_empty(mapping_or_empty(pod).get("spec"))
+        self.annotations = mapping_or_empty(mapping_or_empty(mapping_or_empty(pod).get("metadata")).get("annotations"))
         self.top = Scope(("spec",), self.spec)
         self.containers = [
             Scope(("spec", kind, index), body)
@@ -57,7 +46,7 @@ class Subject:
         ]
         self.scopes = [self.top, *self.containers]
         # The server refuses Linux-only fields on such a pod, even where an old policy version demands them.
-        self.windows = mapping(self.spec.get("os")).get("name") == "windows"
+        self.windows = mapping_or_empty(self.spec.get("os")).get("name") == "windows"
         self.user_namespace = self.spec.get("hostUsers") is False
 
 

@@ -12,7 +12,7 @@ def user_info(client: Client) -> Object:
     try:
         status = client.review(api_path("selfsubjectreviews", api="authentication.k8s.io/v1"), {})
     except ApiError as error:
-        if error.code in (403, 404):
+        if error.is_forbidden_or_absent:
             return {}
         raise
     return status.get("userInfo") or {}

@@ -18,7 +18,7 @@ def review_access(client: Client, permission: Permission, namespace: str, name: 
     try:
         status = client.review(api_path("selfsubjectaccessreviews", api="authorization.k8s.io/v1"), review)
     except ApiError as error:
-        if error.code in (403, 404):
+        if error.is_forbidden_or_absent:
             return None, error.message
         raise
     return bool(status.get("allowed")), status.get("reason") or status.get("evaluationError") or ""

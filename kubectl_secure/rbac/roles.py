@@ -1,13 +1,17 @@
 """The smallest Role and RoleBinding that grant what is missing."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kubectl_secure.objects.fields import Object
-from kubectl_secure.refusals.engines.rbac import DENIAL
 
+DENIAL = re.compile(
+    r'User "(?P<user>[^"]{0,300})" cannot (?P<verb>\w+) (?:resource |path )?"?(?P<resource>[\w./-]+)"?'
+    r'(?: in API group "(?P<group>[\w.-]*)")?(?: in the namespace "(?P<namespace>[\w-]+)")?'
+)
 _RBAC = "rbac.authorization.k8s.io"
 
 

@@ -87,7 +87,7 @@ class Live:
         try:
             pods = [] if kind == "PodTemplate" else _running(pods_of(self._client, found))
         except ApiError as error:
-            if error.code not in (403, 404):
+            if not error.is_forbidden_or_absent:
                 raise
             pods = []
         return pods or endpoints_of(kind, found, namespace)

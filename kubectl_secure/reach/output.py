@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.reach.endpoints import Endpoint
 from kubectl_secure.reach.evaluation import Network, Path, Side
 from kubectl_secure.reach.openings import openings
@@ -13,6 +12,7 @@ from kubectl_secure.reach.ports import ALL
 from kubectl_secure.reach.question import Answer
 from kubectl_secure.reach.survey import Reachable
 from kubectl_secure.terminal.console import console, printable
+from kubectl_secure.terminal.stdio import print_text
 
 FORMAT_VERSION = 1
 

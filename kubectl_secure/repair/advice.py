@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from kubectl_secure.errors import Refused
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.volumes import has_lasting_mounts
-from kubectl_secure.rbac.roles import advice_for_denial
-from kubectl_secure.refusals.engines.rbac import DENIAL
+from kubectl_secure.rbac.roles import DENIAL, advice_for_denial
 from kubectl_secure.refusals.engines.webhook import NO_DRY_RUN
 from kubectl_secure.refusals.prose import keys, resource_fields, topics
 from kubectl_secure.refusals.topics import Topic

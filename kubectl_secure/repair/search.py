@@ -31,7 +31,7 @@ class Setting:
     guessed: bool
 
 
-Plan = dict[str, Setting]
+RepairPlan = dict[str, Setting]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def complaint(violation: Violation) -> tuple[str, str, str]:
     return violation.engine, violation.policy, re.sub(r"(?<![\[/])\d[\w.]*", "", violation.message)
 
 
-def _goes_round(trail: list[tuple[Plan, list[Violation]]]) -> bool:
+def _goes_round(trail: list[tuple[RepairPlan, list[Violation]]]) -> bool:
     """A complaint that keeps coming back after it was met: two rules want opposite things."""
     steps = [set(map(complaint, violations)) for _, violations in trail]
     returns = collections.Counter(key for before, now in itertools.pairwise(steps) for key in now - before)
@@ -82,7 +82,7 @@ class Negotiation:
 
     def run(self, violations: list[Violation]) -> Agreement:
         """From the refusal of the base draft. A dead end steps back, since an earlier repair may have caused it."""
-        trail: list[tuple[Plan, list[Violation]]] = [({}, violations)]
+        trail: list[tuple[RepairPlan, list[Violation]]] = [({}, violations)]
         self._seen.add(_fingerprint(self._base))
         tries = 0
         while trail and tries < MAX_TRIES and not _goes_round(trail):
@@ -110,7 +110,7 @@ class Negotiation:
                 trail.append((proposed, outcome))
         raise NoAgreement(self._most_stubborn([violation for _, step in trail for violation in step]))
 
-    def _judge_plan(self, plan: Plan) -> list[Violation] | None:
+    def _judge_plan(self, plan: RepairPlan) -> list[Violation] | None:
         try:
             return self._judge(self._draft(plan))
         except Unjudged as error:
@@ -118,16 +118,18 @@ class Negotiation:
                 error.agreement = self._agreement(plan)
             raise
 
-    def _passes(self, plan: Plan) -> bool:
+    def _passes(self, plan: RepairPlan) -> bool:
         try:
             return self._judge(self._draft(plan)) == []
         except Unjudged:
             return False
 
-    def _draft(self, plan: Plan) -> Draft:
+    def _draft(self, plan: RepairPlan) -> Draft:
         return apply_plan(self._base, {knob: setting.value for knob, setting in plan.items()})
 
-    def _advance(self, plan: Plan, violations: list[Violation]) -> tuple[Plan, list[tuple[Violation, Move]]]:
+    def _advance(
+        self, plan: RepairPlan, violations: list[Violation]
+    ) -> tuple[RepairPlan, list[tuple[Violation, Move]]]:
         """The next move for every fault that is named. Blind guesses wait until no such move is left."""
         refused, made = self._draft(plan), list[tuple[Violation, Move]]()
         for guessing in (False, True):
@@ -143,7 +145,9 @@ class Negotiation:
                 break
         return plan, made
 
-    def _next_move(self, plan: Plan, violation: Violation, series: Iterator[Move]) -> tuple[Plan, Move] | None:
+    def _next_move(
+        self, plan: RepairPlan, violation: Violation, series: Iterator[Move]
+    ) -> tuple[RepairPlan, Move] | None:
         before = _fingerprint(self._draft(plan))
         for move in series:
             if (complaint(violation), repr(move)) not in self._useless:
@@ -155,7 +159,7 @@ class Negotiation:
                     return after, move
         return None
 
-    def _only_the_user_can_help(self, plan: Plan, violations: list[Violation]) -> bool:
+    def _only_the_user_can_help(self, plan: RepairPlan, violations: list[Violation]) -> bool:
         touched = {topic.name for setting in plan.values() if not setting.guessed for topic in topics(setting.cause)}
         return any(
             topic.name not in touched and (topic.name in USERS_TO_GIVE or was_asked(topic, self._base, violation))
@@ -177,7 +181,7 @@ class Negotiation:
             one_each.setdefault(violation.rule, violation)
         return worst + [violation for violation in one_each.values() if violation not in worst]
 
-    def _trim(self, plan: Plan) -> Plan:
+    def _trim(self, plan: RepairPlan) -> RepairPlan:
         """Take back each guess that the pod passes without. A lasting pod keeps nothing at all that it can spare."""
         doubtful = [knob for knob, setting in plan.items() if setting.guessed or self._base.purpose == "run"]
         doubtful.sort(key=lambda knob: knob.startswith("requests"))
@@ -191,7 +195,7 @@ class Negotiation:
                     plan = smaller
         return plan
 
-    def _agreement(self, plan: Plan) -> Agreement:
+    def _agreement(self, plan: RepairPlan) -> Agreement:
         draft = self._draft(plan)
         changes: dict[str, tuple[list[str], Violation]] = {}
         for knob, setting in plan.items():

@@ -42,7 +42,7 @@ class Monitor:
             pod = self._client.get(api_path("pods", self.namespace, self.name))
         except ApiError as error:
             has_read = self.pod is not self._first
-            if error.code not in (403, 404) or (
+            if not error.is_forbidden_or_absent or (
                 error.code == 403 and has_read and self._client.transport.may_be_restarting()
             ):
                 raise

@@ -3,8 +3,7 @@
 import os
 from dataclasses import replace
 
-from kubectl_secure.config.files import load_config
-from kubectl_secure.config.schema import Settings
+from kubectl_secure.config import Settings, load_config
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.resolve import locate
 from kubectl_secure.objects.fields import Object

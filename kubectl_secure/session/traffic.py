@@ -67,7 +67,7 @@ class SelectorCheck:
         try:
             return list(self._client.items(path, query))
         except ApiError as error:
-            if error.code in (403, 404):
+            if error.is_forbidden_or_absent:
                 return None
             raise
 

@@ -109,3 +109,7 @@ def raw_terminal() -> Iterator[None]:
     finally:
         with contextlib.suppress(termios.error):  # The terminal may have hung up.
             termios.tcsetattr(0, termios.TCSANOW, saved)
+
+
+def print_text(text: str) -> None:
+    write_all(1, text.encode())

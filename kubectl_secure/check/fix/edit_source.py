@@ -7,7 +7,7 @@ from pathlib import Path
 from kubectl_secure.check.fix.edit import Change, edit_text, edited_objects
 from kubectl_secure.check.fix.edit_document import same
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.manifests.sources import Source, fill
+from kubectl_secure.manifests.sources import ManifestFile, fill
 from kubectl_secure.terminal.console import console
 from kubectl_secure.yamltext.diff import unified_diff
 from kubectl_secure.yamltext.replacement import replace_file
@@ -16,8 +16,8 @@ from kubectl_secure.yamltext.splice import Splice, spliced
 
 @dataclass
 class Revision:
-    old: Source
-    new: Source
+    old: ManifestFile
+    new: ManifestFile
     changes: list[Change]
     splices: list[Splice]
 
@@ -46,11 +46,11 @@ class Revision:
             console.warn(f"{file} had other hard links, which keep the old text")
 
 
-def source_of(name: str, data: bytes) -> Source:
-    return fill(Source(name), data)
+def source_of(name: str, data: bytes) -> ManifestFile:
+    return fill(ManifestFile(name), data)
 
 
-def revise(source: Source, changes: list[Change]) -> Revision:
+def revise(source: ManifestFile, changes: list[Change]) -> Revision:
     """`changes` has one entry for each of the source's workloads."""
     if splices := edit_text(source.text, changes):
         new = source_of(source.name, source.encode(spliced(source.text, splices)))

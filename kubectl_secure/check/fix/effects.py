@@ -10,8 +10,9 @@ from typing import Any, Literal
 
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.findings import Edit
+from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 from kubectl_secure.objects.workload import Workload
-from kubectl_secure.pod_security.subject import Scope, Subject, entries, mapping, sequence
+from kubectl_secure.pod_security.subject import Scope, Subject
 from kubectl_secure.podspec.volumes import storage_source
 
 PORT_SYSCTL = "net.ipv4.ip_unprivileged_port_start"
@@ -84,8 +85,8 @@ class _Container:
 
     @property
     def newly_dropped(self) -> list[Any]:
-        had = sequence(dig(self.before, "capabilities", "drop"))
-        return [name for name in sequence(dig(self.after, "capabilities", "drop")) if name not in had]
+        had = list_or_empty(dig(self.before, "capabilities", "drop"))
+        return [name for name in list_or_empty(dig(self.after, "capabilities", "drop")) if name not in had]
 
     @property
     def needs_non_root_user(self) -> bool:
@@ -249,10 +250,10 @@ def _has_owner(volume: Object) -> bool:
 
 def _modes(value: Any) -> Iterator[Any]:
     """Those of the files of a Secret, ConfigMap, projected or downward API volume."""
-    for key, item in mapping(value).items():
+    for key, item in mapping_or_empty(value).items():
         if key in ("mode", "defaultMode"):
             yield item
-        for inner in sequence(item) or [item]:
+        for inner in list_or_empty(item) or [item]:
             yield from _modes(inner)
 
 
@@ -271,7 +272,7 @@ def _keep_ports(comparison: _Comparison, services: Sequence[Object]) -> None:
     if not low:
         return
     port = min(low)
-    sysctls = sequence(comparison.pod.top.context.get("sysctls"))
+    sysctls = list_or_empty(comparison.pod.top.context.get("sysctls"))
     stated = [str(dig(each, "value")) for each in sysctls if str(dig(each, "name")).replace("/", ".") == PORT_SYSCTL]
     if comparison.pod.spec.get("hostNetwork"):
         comparison.add_obstacle(f"it could no longer bind port {port} of the node. Move it to a port above 1023")
@@ -299,10 +300,10 @@ def _declared_ports(container: Object) -> list[Any]:
 
 
 def _service_ports(workload: Workload, services: Sequence[Object]) -> list[Any]:
-    labels = mapping(dig(workload.template, "metadata", "labels"))
+    labels = mapping_or_empty(dig(workload.template, "metadata", "labels"))
     ports = []
     for service in services:
-        selector = mapping(dig(service, "spec", "selector"))
+        selector = mapping_or_empty(dig(service, "spec", "selector"))
         namespaces = {str(dig(service, "metadata", "namespace") or ""), workload.namespace} - {""}
         if selector and selector.items() <= labels.items() and len(namespaces) < 2:
             ports += [port.get("targetPort") or port.get("port") for _, port in entries(dig(service, "spec", "ports"))]
@@ -338,18 +339,18 @@ def _lost_abilities(container: _Container, choices: Choices) -> Iterator[str]:
 
 def _root_command(container: Object) -> str:
     """The first program that needs root in its command, lifecycle hooks and probes."""
-    command = sequence(container.get("command"))
-    texts = [*command[:1], *_shell_scripts([*command, *sequence(container.get("args"))])]
+    command = list_or_empty(container.get("command"))
+    texts = [*command[:1], *_shell_scripts([*command, *list_or_empty(container.get("args"))])]
     handlers = [dig(container, "lifecycle", hook) for hook in _HOOKS] + [container.get(probe) for probe in _PROBES]
     for handler in handlers:
-        words = sequence(dig(handler, "exec", "command"))
+        words = list_or_empty(dig(handler, "exec", "command"))
         texts += [*words[:1], *_shell_scripts(words)]
     return _root_program(texts)
 
 
 def _first_argument(container: Object) -> list[Any]:
     """With no command, it is a program if the image has no entrypoint, and otherwise only an argument."""
-    return [] if container.get("command") else sequence(container.get("args"))[:1]
+    return [] if container.get("command") else list_or_empty(container.get("args"))[:1]
 
 
 def _shell_scripts(words: list[Any]) -> Iterator[str]:

@@ -8,10 +8,10 @@ from kubectl_secure.check.output.json_form import render_json
 from kubectl_secure.check.output.omitted import NOTHING, Omitted
 from kubectl_secure.check.output.sarif_form import render_sarif
 from kubectl_secure.check.output.text_form import render_text
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.errors import InputError, Refused, Unavailable
 from kubectl_secure.objects.workload import Result
 from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.stdio import print_text
 
 __all__ = ["exit_code", "print_results", "progress"]
 

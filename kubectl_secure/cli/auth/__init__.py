@@ -5,8 +5,7 @@ import importlib
 import click
 
 from kubectl_secure.cli.argv import split_at_command
-from kubectl_secure.config.spelling import nearest
-from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.errors import Unavailable, UsageError, nearest
 from kubectl_secure.terminal.signals import Interrupts
 
 # Each is the `command` of the module of that name, imported only when it is the one asked for.

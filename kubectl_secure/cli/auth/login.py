@@ -11,13 +11,13 @@ from kubectl_secure.cli.auth.proof import prove, require_plugin_runs
 from kubectl_secure.cli.auth.selection import cluster_info, read_call, select
 from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.credentials.broker import Broker
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.kubeconfig.exec_plugin import terminal_is_free
 from kubectl_secure.kubeconfig.resolve import resolve
-from kubectl_secure.kubeconfig.user import Identity, Pem
+from kubectl_secure.kubeconfig.user import Pem, UserCredentials
 from kubectl_secure.terminal.console import console, printable
+from kubectl_secure.terminal.stdio import print_text
 
 
 @click.command(cls=Command, options_metavar="[--context NAME | --user NAME]")
@@ -44,7 +44,7 @@ def command(click_context: click.Context, /, **params: Any) -> None:
     # Not through the stanza again, which would be a second login where nothing is stored.
     key_pair = (Pem(data=issued.certificate.encode()), Pem(data=issued.key.encode())) if issued.key else None
     try:
-        verdict = prove(replace(target, identity=Identity(selection.user, issued.token, key_pair=key_pair)))
+        verdict = prove(replace(target, identity=UserCredentials(selection.user, issued.token, key_pair=key_pair)))
     except Unavailable as error:
         console.warn(f"the cluster could not confirm the login: {error.message}")
         verdict = f"the credential names {printable(issued.subject) or 'nobody'}"

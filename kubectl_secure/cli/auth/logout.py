@@ -9,7 +9,6 @@ from kubectl_secure.cli.argv import Command, switch
 from kubectl_secure.cli.auth.selection import read_call, refuse_other_identity, select
 from kubectl_secure.cli.auth.users import PluginUser, owners, plugin_users
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.credentials import live, pruning
 from kubectl_secure.credentials.inventory import REPLACED, Holding, ever_used, holdings
 from kubectl_secure.credentials.record import Record
@@ -18,6 +17,7 @@ from kubectl_secure.errors import Failure, Unavailable, UsageError
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, terminal_is_free
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.terminal.console import console, printable
+from kubectl_secure.terminal.stdio import print_text
 
 # The sources whose issuer can revoke nothing.
 _IRREVOCABLE = ("cache", "service-account", "certificate")

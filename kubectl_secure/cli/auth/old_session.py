@@ -20,7 +20,7 @@ from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.credentials.store import Store, identity_lock
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.kubeconfig import load
-from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.edit import KubeconfigEdit
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, terminal_is_free
 from kubectl_secure.kubeconfig.load import Entry, Kubeconfig
 from kubectl_secure.terminal.console import console
@@ -176,7 +176,7 @@ class ImportedLogin:
         if "in_kubeconfig" not in record.state or successor in (None, self._in_kubeconfig):
             return
         assert self._user.file
-        draft = Draft(self._user.file)
+        draft = KubeconfigEdit(self._user.file)
         if not draft.replace_token(self._in_kubeconfig, successor):
             user = load.load(os.fspath(self._user.file)).users.get(self._user.name, self._user)
             provider = user.child("auth-provider")

@@ -15,16 +15,16 @@ from kubectl_secure.cli.auth.selection import Selection, select
 from kubectl_secure.cli.auth.trial import allow_login, drafted_target, try_out
 from kubectl_secure.cli.auth.users import note_sharing
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.cli.sources.command import SOURCES
 from kubectl_secure.credentials.source import Shield
 from kubectl_secure.credentials.stanza import SHADOWS
 from kubectl_secure.credentials.stanza_secrets import masked
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.kubeconfig import load
-from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.edit import KubeconfigEdit
 from kubectl_secure.kubeconfig.resolve import resolve
 from kubectl_secure.terminal.console import console, printable
+from kubectl_secure.terminal.stdio import print_text
 from kubectl_secure.yamltext.spelling import block
 
 _SOURCES = "\n".join(f"  {name:<17}{summary}" for name, summary in SOURCES.items())
@@ -125,8 +125,8 @@ def _carry_out(plan: Plan, selection: Selection, words: list[str], uninterrupted
     return plan, verdict
 
 
-def _drafted(plan: Plan, selection: Selection) -> Draft:
-    draft, user = Draft(plan.file), selection.user
+def _drafted(plan: Plan, selection: Selection) -> KubeconfigEdit:
+    draft, user = KubeconfigEdit(plan.file), selection.user
     # The draft notices any later change, and this one that came since the plan was made.
     if load.load(selection.flags.kubeconfig) != selection.config:
         raise Unavailable(f"{selection.config.origin} was changed meanwhile, so it is left as it is", "run this again")

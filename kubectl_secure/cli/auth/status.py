@@ -12,13 +12,13 @@ from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.auth.selection import read_call, refuse_other_identity, select
 from kubectl_secure.cli.auth.users import PluginUser, owners, plugin_users
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.output import print_text
 from kubectl_secure.credentials.attempts import LOG_IN, Attempts
 from kubectl_secure.credentials.inventory import Holding, holdings
 from kubectl_secure.credentials.record import Record
 from kubectl_secure.credentials.sources.oidc.settings import MACHINE_GRANTS
 from kubectl_secure.errors import Failure
 from kubectl_secure.terminal.console import console, printable
+from kubectl_secure.terminal.stdio import print_text
 
 _STATES = {
     "valid": "valid",

@@ -17,12 +17,12 @@ from kubectl_secure.credentials.inventory import holdings
 from kubectl_secure.credentials.stanza import variables
 from kubectl_secure.credentials.store import identity_lock
 from kubectl_secure.errors import Refused
-from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.edit import KubeconfigEdit
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS
 from kubectl_secure.kubeconfig.resolve import Target, resolve
 
 
-def try_out(plan: Plan, selection: Selection, draft: Draft) -> str:
+def try_out(plan: Plan, selection: Selection, draft: KubeconfigEdit) -> str:
     """Who the server takes us for."""
     target, cluster = drafted_target(plan, selection, draft)
     if calls_through_context(plan.stanza.arguments):
@@ -36,7 +36,7 @@ def try_out(plan: Plan, selection: Selection, draft: Draft) -> str:
         raise
 
 
-def drafted_target(plan: Plan, selection: Selection, draft: Draft) -> tuple[Target, dict[str, Any]]:
+def drafted_target(plan: Plan, selection: Selection, draft: KubeconfigEdit) -> tuple[Target, dict[str, Any]]:
     """What kubectl will make of the edited file, and the cluster info that it will give the stanza."""
     flags = replace(selection.flags, kubeconfig=None)
     with _copy_of(draft, selection) as (_, listed), variables({"KUBECONFIG": listed}):
@@ -56,7 +56,7 @@ def allow_login(plan: Plan, cluster: dict[str, Any]) -> str:
 
 
 @contextlib.contextmanager
-def _copy_of(draft: Draft, selection: Selection) -> Iterator[tuple[str, str]]:
+def _copy_of(draft: KubeconfigEdit, selection: Selection) -> Iterator[tuple[str, str]]:
     """The copy, and a KUBECONFIG that has it in the file's place."""
     with draft.trial_copy() as copy:
         files = [copy if file == draft.file else file for file in selection.config.files]

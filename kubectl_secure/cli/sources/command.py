@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 from kubectl_secure.cli.argv import Command
-from kubectl_secure.config.spelling import nearest
 from kubectl_secure.credentials.broker import Call
-from kubectl_secure.credentials.protocol import V1, V1BETA1
-from kubectl_secure.errors import UsageError
+from kubectl_secure.errors import UsageError, nearest
+from kubectl_secure.exec_credential import V1, V1BETA1
 from kubectl_secure.terminal.console import console
 
 # Each is the `command` of the module of that name, imported only when it is the one asked for.

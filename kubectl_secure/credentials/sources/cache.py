@@ -13,9 +13,10 @@ from typing import Any
 from kubectl_secure.api.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.credentials import hit
 from kubectl_secure.credentials.cloud_accounts import Inputs, account_files, inputs_of
-from kubectl_secure.credentials.protocol import V1BETA1, Request
+from kubectl_secure.credentials.protocol import Request
 from kubectl_secure.credentials.source import Caller, Issued, Session, Source
 from kubectl_secure.errors import UsageError
+from kubectl_secure.exec_credential import V1BETA1
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, ExecPlugin
 from kubectl_secure.kubeconfig.kuberc import kuberc_path, permitted_command
 

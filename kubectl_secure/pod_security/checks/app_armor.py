@@ -2,7 +2,8 @@
 
 from kubectl_secure.objects.api_values import respell
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject, mapping
+from kubectl_secure.objects.shapes import mapping_or_empty
+from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
 
 PREFIX = "container.apparmor.security.beta.kubernetes.io/"
 
@@ -10,7 +11,10 @@ PREFIX = "container.apparmor.security.beta.kubernetes.io/"
 def check(pod: Subject, minor: int) -> Breaches:
     for scope in pod.scopes:
         profile = scope.context.get("appArmorProfile")
-        if profile is not None and (kind := mapping(profile).get("type")) not in ("RuntimeDefault", "Localhost"):
+        if profile is not None and (kind := mapping_or_empty(profile).get("type")) not in (
+            "RuntimeDefault",
+            "Localhost",
+        ):
             meant = respell("appArmorProfile", kind) == "RuntimeDefault"
             path = scope.at("appArmorProfile", "type")
             yield Breach(

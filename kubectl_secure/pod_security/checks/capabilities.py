@@ -1,7 +1,8 @@
 """Baseline may add only what runtimes grant anyway, less NET_RAW. Restricted drops ALL and may add NET_BIND_SERVICE."""
 
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Scope, Subject, mapping, names, sequence
+from kubectl_secure.objects.shapes import list_or_empty, mapping_or_empty
+from kubectl_secure.pod_security.subject import Breach, Breaches, Scope, Subject, names
 
 BASELINE = (
     "AUDIT_WRITE",
@@ -29,10 +30,10 @@ def restricted(pod: Subject, minor: int) -> Breaches:
         return
     groups: dict[bool, dict[Scope, Edit]] = {}
     for container in pod.containers:
-        dropped = mapping(container.context.get("capabilities")).get("drop")
-        if "ALL" not in sequence(dropped):
+        dropped = mapping_or_empty(container.context.get("capabilities")).get("drop")
+        if "ALL" not in list_or_empty(dropped):
             harmless = not (container.privileged or pod.windows) and (dropped is None or isinstance(dropped, list))
-            edit = Edit(container.at("capabilities", "drop"), [*sequence(dropped), "ALL"])
+            edit = Edit(container.at("capabilities", "drop"), [*list_or_empty(dropped), "ALL"])
             groups.setdefault(harmless, {})[container] = edit
     for harmless, edits in groups.items():
         yield Breach(

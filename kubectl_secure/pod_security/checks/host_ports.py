@@ -1,7 +1,8 @@
 """Every hostPort is unset or 0."""
 
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject, entries
+from kubectl_secure.objects.shapes import entries
+from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
 
 
 def check(pod: Subject, minor: int) -> Breaches:

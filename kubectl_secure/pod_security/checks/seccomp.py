@@ -7,7 +7,8 @@ which this one overrides.
 from kubectl_secure.objects.api_values import respell
 from kubectl_secure.objects.fields import SECCOMP_ANNOTATION
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Scope, Subject, mapping, names
+from kubectl_secure.objects.shapes import mapping_or_empty
+from kubectl_secure.pod_security.subject import Breach, Breaches, Scope, Subject, names
 
 FIELD = "seccompProfile"
 CONTAINER_ANNOTATION = "container.seccomp.security.alpha.kubernetes.io/"
@@ -37,10 +38,10 @@ def restricted(pod: Subject, minor: int) -> Breaches:
 def _fields(pod: Subject) -> Breaches:
     for scope in pod.scopes:
         profile = scope.context.get(FIELD)
-        if profile is None or (kind := mapping(profile).get("type")) in ("RuntimeDefault", "Localhost"):
+        if profile is None or (kind := mapping_or_empty(profile).get("type")) in ("RuntimeDefault", "Localhost"):
             continue
         edits = [Edit(scope.at(FIELD, "type"), "RuntimeDefault"), *_contrary_annotation(pod, scope)]
-        if "localhostProfile" in mapping(profile):
+        if "localhostProfile" in mapping_or_empty(profile):
             edits.append(Edit(scope.at(FIELD, "localhostProfile"), None))
         yield Breach(
             f'{scope} must not set securityContext.{FIELD}.type to "{kind or ""}"',

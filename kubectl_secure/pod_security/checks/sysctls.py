@@ -1,7 +1,8 @@
 """Only sysctls that are namespaced and isolated from the rest of the node."""
 
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject, entries
+from kubectl_secure.objects.shapes import entries
+from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
 
 # Each with the version that first allows it.
 SAFE = {

@@ -3,12 +3,8 @@
 from typing import Any
 
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import (
-    Breach,
-    Breaches,
-    Subject,
-    entries,
-)
+from kubectl_secure.objects.shapes import entries
+from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
 
 ALLOWED = (
     "configMap",

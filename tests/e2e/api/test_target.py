@@ -7,7 +7,7 @@ import pytest
 
 from kubectl_secure.api.kubectl_parity import ignored_by_kubectl
 from kubectl_secure.errors import UsageError
-from kubectl_secure.kubeconfig.exec_plugin import V1
+from kubectl_secure.exec_credential import V1
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.resolve import locate
 from tests.harness.connection.client import Client, Plugin, embedded, key_pair, write_kubeconfig

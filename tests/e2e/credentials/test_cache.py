@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_secure.credentials.protocol import EXEC_INFO, V1, V1BETA1
+from kubectl_secure.exec_credential import EXEC_INFO, V1, V1BETA1
 from tests.harness.cluster import kubeconfig
 from tests.harness.cluster.waiting import wait_until
 from tests.harness.credentials.plugin import Plugin

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kubectl_secure.api.authentication import Authenticator
 from kubectl_secure.api.dialer import Dialer
-from kubectl_secure.kubeconfig.exec_plugin import V1
+from kubectl_secure.exec_credential import V1
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.resolve import resolve
 

@@ -10,8 +10,8 @@ from threading import Barrier
 import pytest
 
 from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.exec_credential import V1, V1BETA1
 from kubectl_secure.kubeconfig import exec_plugin
-from kubectl_secure.kubeconfig.exec_plugin import V1, V1BETA1
 from tests.harness.connection.client import Client, Plugin, key_pair, write_kubeconfig
 
 

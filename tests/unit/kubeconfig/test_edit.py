@@ -8,7 +8,7 @@ import yaml
 
 from kubectl_secure.errors import Failure
 from kubectl_secure.kubeconfig import edit
-from kubectl_secure.kubeconfig.edit import Draft
+from kubectl_secure.kubeconfig.edit import KubeconfigEdit
 
 NEW = {"command": "x", "args": ["y", "1e3"]}
 HEAD = "# naïve 🙂\nusers:\n"
@@ -19,7 +19,7 @@ INLINE = '"exec": {"command": "x", "args": ["y", "1e3"]}'
 
 def edited(path, content: bytes) -> bytes:
     path.write_bytes(content)
-    draft = Draft(path)
+    draft = KubeconfigEdit(path)
     draft.set_user("me", "exec", NEW, ("token", "client-key-data"), {"exec": NEW})
     draft.save()
     return path.read_bytes()
@@ -56,7 +56,7 @@ def test_json_keeps_its_layout(tmp_path, indent):
 
     path = tmp_path / "config"
     edited(path, file(("me", {"token": "t", "as": "ada", "client-key-data": "k"})).encode())
-    draft = Draft(path)
+    draft = KubeconfigEdit(path)
     draft.add("user", "old", {"token": "t"})
     draft.add("context", "c", {"user": "old"})
     draft.save()
@@ -69,7 +69,7 @@ def test_an_entry_is_added_to_any_list(tmp_path, users):
     path = tmp_path / "config"
     path.write_text(f"kind: Config\n{users}")
     earlier = yaml.safe_load(path.read_text()).get("users") or []
-    draft = Draft(path)
+    draft = KubeconfigEdit(path)
     draft.add("user", "no", {"token": "012"})
     draft.save()
     assert yaml.safe_load(path.read_text())["users"] == [*earlier, {"name": "no", "user": {"token": "012"}}]
@@ -90,7 +90,7 @@ def test_an_anchor_that_others_use_is_not_changed(tmp_path):
 def draft(tmp_path):
     (tmp_path / "real").write_text("kind: Config\n")
     (tmp_path / "link").symlink_to("real")
-    made = Draft(tmp_path / "link")
+    made = KubeconfigEdit(tmp_path / "link")
     made.add("user", "me", {})
     return made
 

@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 
-from kubectl_secure.credentials import hit, protocol
+from kubectl_secure.credentials import hit
 from kubectl_secure.credentials.sources.oidc.settings import Settings
 from kubectl_secure.errors import UsageError
+from kubectl_secure.exec_credential import EXEC_INFO
 from kubectl_secure.kubeconfig.kuberc import permitted_command
 from kubectl_secure.terminal.console import console
 
@@ -50,7 +51,7 @@ class Browser:
 
     def _environment(self) -> dict[str, str]:
         # xdg-open would run a BROWSER that kuberc has just ruled out.
-        private = (protocol.EXEC_INFO, hit.HELD, hit.REJECTED, "BROWSER", *self._secrets)
+        private = (EXEC_INFO, hit.HELD, hit.REJECTED, "BROWSER", *self._secrets)
         return {name: value for name, value in os.environ.items() if name not in private}
 
 

@@ -1,1 +1,0 @@
-"""The system's and the user's config files."""
