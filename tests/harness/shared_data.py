@@ -1,6 +1,7 @@
 """Public test data, which is kept beside the repository and not in it."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 def shared(name: str) -> Path:
     if not (SHARED / name).exists():
+        if SHARED.exists() and os.environ.get("CI", "").lower() in ("true", "1"):
+            pytest.fail(f"../shared exists, but has no {name}", pytrace=False)
         pytest.skip(f"../shared/{name} is absent")
     return SHARED / name
 

@@ -50,7 +50,7 @@ def shapes(container):
 
 @pytest.fixture(params=["offline", "online"])
 def check(request):
-    station = request.getfixturevalue("offline" if request.param == "offline" else "namespace")
+    station = request.getfixturevalue("workstation" if request.param == "offline" else "namespace")
     flags = ["--offline"] if request.param == "offline" else []
 
     def run(*objects, code):
