@@ -10,60 +10,38 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kubectl_secure.errors import UsageError, nearest
-from kubectl_secure.podspec import options
-from kubectl_secure.podspec.options import Mount, PodOptions, parse_mount
+from kubectl_secure.podspec.options import POD_OPTIONS, Form, Mount, PodOptions, parse_mount
 from kubectl_secure.yamltext.settings import read_settings
 
 T = TypeVar("T")
 FORMAT_VERSION = "1"
 
-_SCALARS: dict[str, tuple[str, Callable[[str], object]]] = {
-    "image": ("image", options.parse_word),
-    "uid": ("uid", options.parse_uid),
-    "gid": ("gid", options.parse_id),
-    "fsGroup": ("fs_group", options.parse_id),
-    "cpu": ("cpu", options.parse_cpu),
-    "memory": ("memory", options.parse_memory),
-    "seccomp": ("seccomp", options.parse_seccomp),
-    "workdir": ("workdir", options.parse_path),
-    "serviceAccount": ("service_account", options.parse_word),
-    "priorityClass": ("priority_class", options.parse_word),
-}
-_MAPS = {"env": options.parse_variable, "labels": options.parse_label, "annotations": options.parse_annotation}
-_LISTS = {
-    "imagePullSecrets": ("image_pull_secrets", options.parse_word),
-    "capAdd": ("cap_add", options.parse_capability),
-}
-_POD_KEYS = (*_SCALARS, *_MAPS, *_LISTS, "mount")
+_POD_KEYS = tuple(option.config_key for option in POD_OPTIONS)
 _LAYER_KEYS = (*_POD_KEYS, "runtimes", "mounts")
-_VARIABLES = ("namespace", "uid", "gid", "home")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Pod options, and `--mount` words that can be resolved only once every file has been read."""
-
-    options: PodOptions = field(default_factory=PodOptions)
-    mount: tuple[str, ...] = ()
-
-    def over(self, base: "Settings") -> "Settings":
-        return Settings(self.options.over(base.options), base.mount + self.mount)
 
 
 @dataclass(frozen=True)
 class Layer:
-    settings: Settings
-    runtimes: dict[str, Settings]
+    """The top level of a file, or one of its profiles."""
+
+    defaults: PodOptions
+    runtimes: dict[str, PodOptions]
     mounts: dict[str, Mount]
     contexts: list[str]
     namespaces: list[str]
 
 
-class Reader:
+class _FileReader:
+    """Turns the mapping in one file into layers. Every fault names the file and the key."""
+
     def __init__(self, file: str, namespace: str) -> None:
         self._file = file
-        values = (namespace, str(os.getuid()), str(os.getgid()), os.path.expanduser("~"))
-        self._variables = dict(zip(_VARIABLES, values, strict=True))
+        self._variables = {
+            "namespace": namespace,
+            "uid": str(os.getuid()),
+            "gid": str(os.getgid()),
+            "home": os.path.expanduser("~"),
+        }
 
     def layers(self, document: dict[str, Any]) -> list[Layer]:
         if document.get("version") not in (None, FORMAT_VERSION):
@@ -82,34 +60,37 @@ class Reader:
         for name, value in self._mapping(node.get("runtimes"), f"{where}runtimes.").items():
             place = f"{where}runtimes.{name}."
             long_form = {"image": value} if isinstance(value, str) else value
-            runtimes[name] = self._settings(self._mapping(long_form, place, _POD_KEYS), place)
+            runtimes[name] = self._options(self._mapping(long_form, place, _POD_KEYS), place)
         mounts = {}
         for name, value in self._mapping(node.get("mounts"), f"{where}mounts.").items():
             if name == "all" or re.search("[:/]", name):
                 raise self._fault(f"{where}mounts.{name}", "a mount's name cannot be 'all', or hold ':' or '/'")
-            mounts[name] = self._value(value, f"{where}mounts.{name}", options.parse_mount)
+            mounts[name] = self._value(value, f"{where}mounts.{name}", parse_mount)
         for key in ("context", "namespace"):
             if key in node and not node[key]:
                 raise self._fault(where + key, "is empty; to match every one, leave the key out")
-        contexts, namespaces = (self._list(node.get(key), where + key, str) for key in ("context", "namespace"))
-        return Layer(self._settings(node, where), runtimes, mounts, contexts, namespaces)
+        contexts = self._list(node.get("context"), where + "context", str)
+        namespaces = self._list(node.get("namespace"), where + "namespace", str)
+        return Layer(self._options(node, where), runtimes, mounts, contexts, namespaces)
 
-    def _settings(self, node: dict[str, Any], where: str) -> Settings:
+    def _options(self, node: dict[str, Any], where: str) -> PodOptions:
         values: dict[str, Any] = {}
-        for key, (name, parse) in _SCALARS.items():
-            if node.get(key) is not None:
-                values[name] = self._value(node[key], where + key, parse)
-        for key, (name, parse_item) in _LISTS.items():
-            values[name] = tuple(self._list(node.get(key), where + key, parse_item))
-        for key, parse_pair in _MAPS.items():
-            values[key] = self._pairs(node.get(key), f"{where}{key}.", parse_pair)
-        return Settings(PodOptions(**values), tuple(self._list(node.get("mount"), where + "mount", str)))
+        for option in POD_OPTIONS:
+            given, place = node.get(option.config_key), where + option.config_key
+            if option.form in (Form.PAIR, Form.PAIRS):
+                values[option.field] = self._pairs(given, f"{place}.", option.parse)
+            elif option.form in (Form.LIST, Form.WORDS):
+                values[option.field] = tuple(self._list(given, place, option.parse))
+            elif given is not None:
+                values[option.field] = self._value(given, place, option.parse)
+        return PodOptions(**values)
 
     def _pairs(self, node: Any, where: str, parse: Callable[[str, str], tuple[str, str]]) -> dict[str, str]:
-        entries = self._mapping(node, where).items()
-        return dict(
-            self._value("" if value is None else value, where + key, partial(parse, key)) for key, value in entries
-        )
+        pairs = {}
+        for key, value in self._mapping(node, where).items():
+            name, text = self._value("" if value is None else value, where + key, partial(parse, key))
+            pairs[name] = text
+        return pairs
 
     def _mapping(self, node: Any, where: str, known: Collection[str] | None = None) -> dict[str, Any]:
         if not isinstance(node, dict | None):
@@ -122,7 +103,10 @@ class Reader:
         return node or {}
 
     def _list(self, node: Any, where: str, parse: Callable[[str], T]) -> list[T]:
-        items = node if isinstance(node, list) else [] if node is None else [node]
+        """A single value stands for a list of one."""
+        if node is None:
+            return []
+        items = node if isinstance(node, list) else [node]
         return [self._value(item, where, parse) for item in items]
 
     def _value(self, node: Any, where: str, parse: Callable[[str], T]) -> T:
@@ -138,7 +122,7 @@ class Reader:
             return match[0][1:]
         if match[2] not in self._variables:
             raise ValueError(
-                f"unknown variable {match[0]} (write ${match[0]} for the text); {nearest(match[2], _VARIABLES)}"
+                f"unknown variable {match[0]} (write ${match[0]} for the text); {nearest(match[2], self._variables)}"
             )
         return self._variables[match[2]]
 
@@ -151,11 +135,11 @@ SYSTEM_FILE = "/etc/kubectl-secure/config.yaml"
 
 @dataclass
 class Config:
-    settings: Settings = field(default_factory=Settings)
-    runtimes: dict[str, Settings] = field(default_factory=dict)
+    defaults: PodOptions = field(default_factory=PodOptions)
+    runtimes: dict[str, PodOptions] = field(default_factory=dict)
     mounts: dict[str, Mount] = field(default_factory=dict)
 
-    def runtime(self, name: str) -> Settings:
+    def runtime(self, name: str) -> PodOptions:
         if name not in self.runtimes:
             raise UsageError(
                 f"no runtime named {name!r} in the config; {nearest(name, self.runtimes)}",
@@ -163,10 +147,13 @@ class Config:
             )
         return self.runtimes[name]
 
-    def resolve(self, settings: Settings) -> PodOptions:
-        """The options, with each `--mount` word turned into mounts."""
-        mounts = tuple(mount for word in settings.mount for mount in self._mounts_for(word))
-        return replace(settings.options, mounts=mounts).over(PodOptions())
+    def with_mounts(self, options: PodOptions) -> PodOptions:
+        """The options, with each `--mount` word turned into mounts. Of two at one path, the later stays."""
+        by_path = {}
+        for word in options.mount_words:
+            for mount in self._mounts_for(word):
+                by_path[mount.path] = mount
+        return replace(options, mounts=tuple(by_path.values()))
 
     def _mounts_for(self, word: str) -> list[Mount]:
         if word == "all":
@@ -189,12 +176,12 @@ class Config:
 def load_config(explicit: str | None, context: str | None, namespace: str) -> Config:
     config = Config()
     for path in _paths(explicit):
-        for layer in Reader(str(path), namespace).layers(read_settings(path, unique_keys=True)):
+        for layer in _FileReader(str(path), namespace).layers(read_settings(path, unique_keys=True)):
             if _matches(context or "", layer.contexts) and _matches(namespace, layer.namespaces):
-                config.settings = layer.settings.over(config.settings)
+                config.defaults = layer.defaults.over(config.defaults)
                 config.mounts |= layer.mounts
                 for name, runtime in layer.runtimes.items():
-                    config.runtimes[name] = runtime.over(config.runtimes.get(name, Settings()))
+                    config.runtimes[name] = runtime.over(config.runtimes.get(name, PodOptions()))
     return config
 
 
@@ -209,11 +196,13 @@ def _paths(explicit: str | None) -> list[Path]:
     folder = Path(os.environ.get("XDG_CONFIG_HOME", ""))
     if not folder.is_absolute():
         folder = Path(os.path.expanduser("~/.config"))
-    paths = []
-    for named, default in (
-        (os.environ.get("KUBECTL_SECURE_SYSTEM_CONFIG"), Path(SYSTEM_FILE)),
-        (explicit or os.environ.get("KUBECTL_SECURE_CONFIG"), folder / "kubectl-secure" / "config.yaml"),
-    ):
-        if named or (default.is_absolute() and os.path.lexists(default)):
-            paths.append(Path(named) if named else default)
-    return paths
+    system_file = _named_or_default(os.environ.get("KUBECTL_SECURE_SYSTEM_CONFIG"), Path(SYSTEM_FILE))
+    named = explicit or os.environ.get("KUBECTL_SECURE_CONFIG")
+    user_file = _named_or_default(named, folder / "kubectl-secure" / "config.yaml")
+    return [path for path in (system_file, user_file) if path]
+
+
+def _named_or_default(named: str | None, default: Path) -> Path | None:
+    if named:
+        return Path(named)
+    return default if default.is_absolute() and os.path.lexists(default) else None

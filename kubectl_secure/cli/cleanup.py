@@ -9,7 +9,7 @@ from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.resolve import resolve
-from kubectl_secure.session.cleanup import find_remains, remove_remains
+from kubectl_secure.session.cleanup import find_leftovers
 from kubectl_secure.terminal.console import console
 from kubectl_secure.terminal.stdio import print_text
 
@@ -43,13 +43,14 @@ def command(click_context: click.Context, /, **params: Any) -> None:
     dry_run = params["dry_run"] != "none"
     client = Client(resolve(global_flags(params)), read_only=dry_run)
     namespace = None if params["all_namespaces"] else client.target.namespace
-    found = list(find_remains(client, namespace, all_users=bool(params["all_users"])))
-    due = [(item, ended) for item, ended in found if params["running"] or ended]
-    for item, ended in due:
-        if dry_run or remove_remains(client, item, ended=ended):
-            where = "" if namespace else f" from {item['metadata']['namespace']}"
-            verb = "" if params["output"] else f" deleted{where}{' (dry run)' if dry_run else ''}"
-            print_text(f"{item['kind'].lower()}/{item['metadata']['name']}{verb}\n")
+    found = list(find_leftovers(client, namespace, all_users=bool(params["all_users"])))
+    due = [leftover for leftover in found if params["running"] or leftover.has_ended]
+    for leftover in due:
+        if dry_run or leftover.remove(client):
+            where = "" if namespace else f" from {leftover.namespace}"
+            suffix = " (dry run)" if dry_run else ""
+            verb = "" if params["output"] else f" deleted{where}{suffix}"
+            print_text(f"{leftover.reference}{verb}\n")
     if len(found) > len(due):
         console.note(f"left {len(found) - len(due)} still running or starting; --running removes those too")
     elif not found:

@@ -1,67 +1,58 @@
-"""The flags that `shell` and `run` share."""
+"""The flags that `shell`, `run` and `exec` share, and the records that they become."""
 
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import click
 
 from kubectl_secure.cli.argv import F, switch
+from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import OUTPUT
 from kubectl_secure.cli.values import DURATION, Parsed, pairs, parse_grace_period, several
-from kubectl_secure.config import Settings
-from kubectl_secure.podspec import options
-from kubectl_secure.podspec.lifetime import GRACE_SECONDS
-from kubectl_secure.podspec.options import PodOptions
+from kubectl_secure.podspec.options import POD_OPTIONS, Form, PodOption, PodOptions, parse_id
+from kubectl_secure.session.context import GRACE_SECONDS, DryRun, Session, SessionOptions
+from kubectl_secure.terminal.signals import Interrupts
 
-_ID, _NAME = Parsed("N", options.parse_id), Parsed("NAME", options.parse_word)
+Decorator = Callable[[Any], Any]
+DRY_RUN_CHOICES = click.Choice([mode.value for mode in DryRun])
+CONFIG_FLAG = click.option("--config", metavar="FILE", help="Read this instead of your own config file.")
+EXEC_OPTIONS = tuple(option for option in POD_OPTIONS if option.exec_help)
 
-_POD_FLAGS = (
-    click.option("--image", type=Parsed("IMAGE", options.parse_word), help="The container image."),
-    click.option(
-        "--uid",
-        type=Parsed("uid", options.parse_uid),
-        metavar="N|image",
-        help="The user to run as; `image` keeps the image's own.",
-    ),
-    click.option("--gid", type=_ID, help="The group to run as; by default the same number as the user."),
-    click.option("--fs-group", type=_ID, help="Hand the files of writable volumes to this group, for good."),
-    click.option("--cpu", type=Parsed("AMOUNT", options.parse_cpu), help="Request and limit, or REQUEST:LIMIT."),
-    click.option("--memory", "--mem", type=Parsed("AMOUNT", options.parse_memory), help="As for --cpu, as in 512Mi."),
-    click.option(
-        "--seccomp", type=Parsed("PROFILE", options.parse_seccomp), help="default, localhost/PROFILE, or none."
-    ),
-    click.option("--env", multiple=True, type=pairs(options.parse_variable), help="A variable. Repeatable."),
-    click.option(
-        "-l", "--labels", multiple=True, type=pairs(options.parse_label, commas=True), help="Labels, comma-separated."
-    ),
-    click.option(
-        "--annotations", multiple=True, type=pairs(options.parse_annotation), help="An annotation. Repeatable."
-    ),
-    click.option("--workdir", type=Parsed("PATH", options.parse_path), help="The folder to start in."),
-    click.option("--service-account", type=_NAME, help="Run as this service account, with its token."),
-    click.option("--priority-class", type=_NAME, help="The pod's PriorityClass."),
-    click.option(
-        "--image-pull-secret", multiple=True, type=several("NAME", options.parse_word), help="For a private registry."
-    ),
-    click.option(
-        "--cap-add", multiple=True, type=several("NAME", options.parse_capability), help="A Linux capability to add."
-    ),
-    click.option(
-        "--mount",
-        multiple=True,
-        metavar="KIND:SOURCE[:PATH][:ro]",
-        help="KIND is pvc, configmap, secret or host. Also a mount named in the config, or `all`. Repeatable.",
-    ),
+
+def _flag(option: PodOption) -> Decorator:
+    if option.form is Form.LIST:
+        value_type = several(option.metavar, option.parse)
+    elif option.form in (Form.PAIR, Form.PAIRS):
+        value_type = pairs(option.parse, commas=option.form is Form.PAIRS)
+    else:
+        value_type = Parsed(option.metavar, option.parse)
+    repeatable = option.form is not Form.SINGLE
+    return click.option(
+        *option.flags, option.field, type=value_type, metavar=option.metavar, multiple=repeatable, help=option.help
+    )
+
+
+def _exec_flag(option: PodOption) -> Decorator:
+    # An ephemeral container's user comes from its target, so `--uid image` has no meaning there.
+    if option.field == "uid":
+        option = replace(option, parse=parse_id, metavar="N")
+    return _flag(replace(option, help=option.exec_help))
+
+
+_NEW_POD_FLAGS = (
     switch("--keep", help="Leave the pod in place afterwards."),
     click.option(
         "--dry-run",
-        type=click.Choice(["none", "client", "server"]),
+        type=DRY_RUN_CHOICES,
         default="none",
         metavar="=client|server",
         help="Create nothing. `server` asks admission, and shows what it would change.",
     ),
     click.option("-o", "--output", type=OUTPUT, help="yaml, json, name, or another format of kubectl's."),
-    click.option("--config", metavar="FILE", help="Read this instead of your own config file."),
+    CONFIG_FLAG,
 )
 _SESSION_FLAGS = (
     click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 124."),
@@ -79,42 +70,52 @@ _SESSION_FLAGS = (
 )
 
 
-def session_flags(function: F) -> F:
-    for flag in reversed(_SESSION_FLAGS):
+def _with_flags(function: F, flags: Sequence[Decorator]) -> F:
+    for flag in reversed(flags):
         function = flag(function)
     return function
+
+
+def session_flags(function: F) -> F:
+    return _with_flags(function, _SESSION_FLAGS)
 
 
 def pod_flags(function: F) -> F:
-    function = session_flags(function)
-    for flag in reversed(_POD_FLAGS):
-        function = flag(function)
-    return function
+    """For `shell` and `run`. It includes the session flags."""
+    return _with_flags(function, [*map(_flag, POD_OPTIONS), *_NEW_POD_FLAGS, *_SESSION_FLAGS])
 
 
-def grace_period(params: dict[str, Any], default: int = GRACE_SECONDS) -> int:
-    return default if params["grace_period"] is None else int(params["grace_period"])
+def ephemeral_flags(function: F) -> F:
+    return _with_flags(function, [_exec_flag(option) for option in EXEC_OPTIONS])
 
 
-def flag_settings(params: dict[str, Any]) -> Settings:
-    single = (
-        "image",
-        "uid",
-        "gid",
-        "fs_group",
-        "cpu",
-        "memory",
-        "seccomp",
-        "workdir",
-        "service_account",
-        "priority_class",
+def pod_options(params: dict[str, Any], options: Sequence[PodOption] = POD_OPTIONS) -> PodOptions:
+    values: dict[str, Any] = {}
+    for option in options:
+        given = params[option.field]
+        if option.form is Form.LIST:
+            values[option.field] = tuple(chain.from_iterable(given))
+        elif option.form in (Form.PAIR, Form.PAIRS):
+            values[option.field] = dict(chain.from_iterable(given))
+        else:
+            values[option.field] = given
+    return PodOptions(**values)
+
+
+def session_options(params: dict[str, Any], *, remove: bool, default_grace: int = GRACE_SECONDS) -> SessionOptions:
+    return SessionOptions(
+        dry_run=DryRun(params["dry_run"]),
+        remove=remove,
+        repair=not params["no_repair"],
+        timeout=params["timeout"],
+        start_timeout=params["pod_running_timeout"] or None,
+        grace_seconds=default_grace if params["grace_period"] is None else params["grace_period"],
+        config_file=params["config"],
     )
-    chosen = PodOptions(
-        **{name: params[name] for name in single},
-        env=dict(chain(*params["env"])),
-        labels=dict(chain(*params["labels"])),
-        annotations=dict(chain(*params["annotations"])),
-        image_pull_secrets=tuple(chain(*params["image_pull_secret"])),
-        cap_add=tuple(chain(*params["cap_add"])),
-    )
-    return Settings(chosen, params["mount"])
+
+
+@contextlib.contextmanager
+def open_session(context: click.Context, options: SessionOptions) -> Iterator[Session]:
+    """Within it, signals and --timeout end the command in order."""
+    with Interrupts(options.timeout).installed() as interrupts:
+        yield Session(global_flags(context.params), options, interrupts, context.obj)

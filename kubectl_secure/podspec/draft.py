@@ -4,11 +4,10 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from kubectl_secure.objects.fields import Object, child, containers, find_container
+from kubectl_secure.objects.fields import Object, find_container
 from kubectl_secure.podspec.hardening import NONROOT_ID, harden
-from kubectl_secure.podspec.options import PodOptions
-from kubectl_secure.podspec.volumes import join_instead_of_regrouping
 
+# "run-once" is `run --rm`, and "debug" is the ephemeral container of `exec --image`.
 Purpose = Literal["shell", "run-once", "run", "debug"]
 
 HOME = "/tmp"
@@ -21,6 +20,7 @@ class Draft:
 
     asked: Object
     pod: Object
+    # The name of the container that runs the user's command.
     container: str
     purpose: Purpose
     # The image's user is tried first, and ours takes its place if the kubelet refuses that one.
@@ -30,6 +30,7 @@ class Draft:
     without_seccomp: bool = False
     # With --like, HOME and USER may come from the image or from envFrom, and the pod must not override them.
     keeps_environment: bool = False
+    # With --like, the runAsUser of the workload.
     copied_user: int | None = None
     # The fsGroup that a flag gave. No other may reach a writable claim.
     accepted_fs_group: int | None = None
@@ -60,32 +61,6 @@ class Draft:
         return replace(self, pod=copy.deepcopy(self.pod))
 
 
-def make_draft(
-    asked: Object,
-    container: str,
-    purpose: Purpose,
-    options: PodOptions,
-    *,
-    try_image: bool,
-    timeout: float | None,
-    accepted_fs_group: int | None = None,
-    keeps_environment: bool = False,
-) -> Draft:
-    """With `try_image`, a container for which nobody named a user starts with its image's."""
-    if accepted_fs_group is None:
-        asked = copy.deepcopy(asked)
-        join_instead_of_regrouping(asked)
-    draft = Draft(asked, copy.deepcopy(asked), container, purpose, timeout=timeout)
-    draft = replace(draft, accepted_fs_group=accepted_fs_group, keeps_environment=keeps_environment)
-    draft = replace(draft, image_user=options.uid == "image", without_seccomp=options.seccomp == "none")
-    draft.pod["metadata"]["labels"] = LABELS | child(draft.pod, "metadata", "labels")
-    if isinstance(options.uid, int) or not (try_image or draft.image_user):
-        return with_our_user(draft)
-    harden(draft.pod, draft.main, None, seccomp=not draft.without_seccomp)
-    nameless = any("runAsUser" not in container["securityContext"] for container in containers(draft.pod))
-    return replace(draft, tentative_user=nameless and not draft.image_user)
-
-
 def with_our_user(draft: Draft) -> Draft:
     """Give every container that names no user ours."""
     draft = replace(draft.copy(), tentative_user=False)
@@ -99,9 +74,13 @@ def give_home(draft: Draft) -> None:
     if draft.keeps_environment:
         return
     context = draft.main["securityContext"]
-    ours = {"HOME": HOME} if context.get("runAsUser") or context.get("readOnlyRootFilesystem") else {}
-    ours |= {"USER": "nonroot"} if context.get("runAsUser") else {}
+    defaults = {}
+    if context.get("runAsUser") or context.get("readOnlyRootFilesystem"):
+        defaults["HOME"] = HOME
+    if context.get("runAsUser"):
+        defaults["USER"] = "nonroot"
     given = draft.main.get("env") or []
     names = {variable.get("name") for variable in given}
-    if added := [{"name": name, "value": value} for name, value in ours.items() if name not in names]:
+    added = [{"name": name, "value": value} for name, value in defaults.items() if name not in names]
+    if added:
         draft.main["env"] = given + added

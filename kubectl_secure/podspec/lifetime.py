@@ -1,8 +1,12 @@
-"""What makes a throw-away pod end by itself, and what lets `cleanup` find it afterwards."""
+"""What makes a throw-away pod end by itself, and what lets `cleanup` find it afterwards.
+
+The container of a shell ends when its stdin closes, and the client holds that stdin through an attach. That attach is
+the keepalive. Where it is not permitted, the pod gets a deadline instead.
+"""
 
 from kubectl_secure.objects.fields import Object, child, container_status, dig, literal
 from kubectl_secure.podspec.draft import Draft
-from kubectl_secure.podspec.scripts import script_command
+from kubectl_secure.podspec.scripts import FIRST_LEASE_SECONDS, LEASE_SECONDS, script_command
 
 OWNER = "kubectl-secure/owner"
 CONTAINER = "kubectl-secure/container"
@@ -10,10 +14,6 @@ SESSION = "kubectl-secure/session"
 # A readiness gate that nothing ever sets, so that no Service sends traffic to the pod.
 NEVER_READY = "kubectl-secure/never-ready"
 
-GRACE_SECONDS = 30
-HEARTBEAT_SECONDS = 20
-FIRST_LEASE_SECONDS = 120
-LEASE_SECONDS = 30 * 60
 DEADLINE_SECONDS = 24 * 3600
 # A little after our own timer, so that a client that is still there is the one to report the time-out.
 _DEADLINE_MARGIN_SECONDS = 10
@@ -21,12 +21,15 @@ _DEADLINE_MARGIN_SECONDS = 10
 
 def idle(draft: Draft, seconds: int | None = None) -> None:
     """Keep the container running, with nothing to do, until it is told to stop or the time is up."""
-    _run_main_script(draft, "sleep", *([seconds] if seconds else []))
+    if seconds:
+        _run_main_script(draft, "sleep", seconds)
+    else:
+        _run_main_script(draft, "sleep")
     for key in ("stdin", "stdinOnce"):
         draft.main.pop(key, None)
 
 
-def hold_by_lifeline(draft: Draft) -> None:
+def run_while_attached(draft: Draft) -> None:
     """Keep the container running until the stdin that we hold attached closes or falls silent."""
     _run_main_script(draft, "stdin", FIRST_LEASE_SECONDS, LEASE_SECONDS)
     draft.main.update(stdin=True, stdinOnce=True)
@@ -42,7 +45,7 @@ def has_lifeline(draft: Draft) -> bool:
 
 
 def use_deadline_instead(draft: Draft) -> None:
-    """For where the lifeline cannot be held. An ephemeral container's pod is not ours to give a deadline."""
+    """For where the keepalive cannot be held. An ephemeral container's pod is not ours to give a deadline."""
     seconds = _deadline(draft)
     # A little later than the server, whose message for it is the clearer.
     idle(draft, seconds and seconds + _DEADLINE_MARGIN_SECONDS)
@@ -51,7 +54,7 @@ def use_deadline_instead(draft: Draft) -> None:
 
 
 def limit_lifetime(draft: Draft) -> None:
-    """The server's own bound, for a pod with no lifeline."""
+    """The server's own bound, for a pod with no keepalive."""
     if seconds := _deadline(draft):
         draft.pod["spec"].setdefault("activeDeadlineSeconds", seconds)
 

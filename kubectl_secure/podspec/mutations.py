@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_secure.objects.fields import Object, child, containers, dig
+from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.objects.quantity import parse_quantity
 
-_BOOKKEEPING: tuple[str, ...] = (
+_BOOKKEEPING = (
     "uid",
     "creationTimestamp",
     "generation",
@@ -16,9 +17,10 @@ _BOOKKEEPING: tuple[str, ...] = (
     "resourceVersion",
     "namespace",
     "name",
+    "generateName",
+    "ownerReferences",
 )
-_BOOKKEEPING += ("generateName", "ownerReferences")
-_JOB_LABELS = ("batch.kubernetes.io/", "controller-uid", "job-name")
+_JOB_LABELS = ("batch.kubernetes.io/", *WORKLOAD_KINDS["Job"].pod_labels)
 # From SetDefaults_* in k8s.io/kubernetes/pkg/apis/core/v1, and the admission plugins that are always on.
 _DEFAULTS: dict[str, object] = {
     "dnsPolicy": "ClusterFirst",
@@ -64,22 +66,33 @@ def _with_implied_requests(pod: Object) -> Object:
 
 
 def _compare(path: str, before: Any, after: Any) -> Iterator[str]:
-    if isinstance(after, dict) and isinstance(before, dict | None) and (before or not path.endswith("]")):
-        before = before or {}
-        for key in before | after:
-            if key in before or not _is_default(key, after, path):
-                yield from _compare(f"{path}.{key}", before.get(key), after.get(key))
+    # A new entry of a list, such as an injected container, is one change and not one for each of its fields.
+    is_new_entry = not before and path.endswith("]")
+    if isinstance(after, dict) and isinstance(before, dict | None) and not is_new_entry:
+        yield from _compare_mappings(path, before or {}, after)
     elif isinstance(after, list) and after and all(isinstance(item, dict) for item in after):
-        old, new = _by_identity(before or []), _by_identity(after)
-        for key in old | new:
-            if key in old or not (key in _NODE_TAINTS or key.startswith("kube-api-access-")):
-                yield from _compare(f"{path}[{key}]", old.get(key), new.get(key))
+        yield from _compare_lists(path, before or [], after)
     elif after is None:
         if before:  # The server leaves out what is false or empty.
             yield f"removed {path}"
     elif not _same(path, before, after):
-        private = ".env[" in path or (isinstance(after, dict | list) and '"env"' in json.dumps(after))
-        yield f"{'added' if before is None else 'changed'} {path}" + ("" if private else f": {json.dumps(after)}")
+        verb = "added" if before is None else "changed"
+        holds_variables = ".env[" in path or (isinstance(after, dict | list) and '"env"' in json.dumps(after))
+        yield f"{verb} {path}" if holds_variables else f"{verb} {path}: {json.dumps(after)}"
+
+
+def _compare_mappings(path: str, before: Object, after: Object) -> Iterator[str]:
+    for key in before | after:
+        if key in before or not _is_default(key, after, path):
+            yield from _compare(f"{path}.{key}", before.get(key), after.get(key))
+
+
+def _compare_lists(path: str, before: list[Object], after: list[Object]) -> Iterator[str]:
+    old, new = _by_name(before), _by_name(after)
+    for key in old | new:
+        always_added = key in _NODE_TAINTS or key.startswith("kube-api-access-")
+        if key in old or not always_added:
+            yield from _compare(f"{path}[{key}]", old.get(key), new.get(key))
 
 
 def _same(path: str, before: Any, after: Any) -> bool:
@@ -88,7 +101,7 @@ def _same(path: str, before: Any, after: Any) -> bool:
     return bool(before == after or (before is None and after in ("", [], {})))
 
 
-def _by_identity(items: list[Object]) -> dict[str, Object]:
+def _by_name(items: list[Object]) -> dict[str, Object]:
     return {str(item.get("name") or item.get("key") or index): item for index, item in enumerate(items)}
 
 

@@ -1,21 +1,25 @@
-"""What a user can ask of a pod, from flags or config, and how each value is read from text."""
+"""What a user can ask of a pod. A new option is a field of PodOptions, a row of POD_OPTIONS, and a step in build.py."""
 
-import dataclasses
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from enum import Enum, auto
+from typing import Any, Literal
 
 from kubectl_secure.objects.quantity import parse_quantity
 
 MAX_ID = 2**31 - 1
 MountKind = Literal["pvc", "configMap", "secret", "hostPath"]
 _MOUNT_KINDS: dict[str, MountKind] = {
-    **dict.fromkeys(("pvc", "persistentvolumeclaim"), "pvc"),
-    **dict.fromkeys(("configmap", "cm"), "configMap"),
-    **dict.fromkeys(("host", "hostpath"), "hostPath"),
+    "pvc": "pvc",
+    "persistentvolumeclaim": "pvc",
+    "configmap": "configMap",
+    "cm": "configMap",
+    "host": "hostPath",
+    "hostpath": "hostPath",
     "secret": "secret",
 }
-_NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+_LABEL_NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
 
 @dataclass(frozen=True)
@@ -49,20 +53,29 @@ class PodOptions:
     annotations: dict[str, str] = field(default_factory=dict)
     image_pull_secrets: tuple[str, ...] = ()
     cap_add: tuple[str, ...] = ()
+    # As typed after --mount. A word may name a mount of the config, which turns these into `mounts`.
+    mount_words: tuple[str, ...] = ()
     mounts: tuple[Mount, ...] = ()
 
     def over(self, base: "PodOptions") -> "PodOptions":
         """These options on top of others: a single value replaces, and maps and lists add."""
-        merged = vars(base).copy()
-        for name, value in vars(self).items():
-            if isinstance(value, dict):
-                merged[name] = merged[name] | value
-            elif isinstance(value, tuple):
-                merged[name] = tuple(dict.fromkeys(merged[name] + value))
-            elif value is not None:
-                merged[name] = value
-        result = PodOptions(**merged)
-        return dataclasses.replace(result, mounts=tuple({mount.path: mount for mount in result.mounts}.values()))
+        merged: dict[str, Any] = {}
+        for option in POD_OPTIONS:
+            own, inherited = option.value_in(self), option.value_in(base)
+            if option.form is Form.SINGLE:
+                merged[option.field] = inherited if own is None else own
+            elif option.form is Form.LIST:
+                merged[option.field] = tuple(dict.fromkeys(inherited + own))
+            elif option.form is Form.WORDS:
+                merged[option.field] = inherited + own
+            else:
+                merged[option.field] = inherited | own
+        return PodOptions(**merged)
+
+    def as_defaults_for_a_copy(self) -> "PodOptions":
+        """The config describes a plain shell. With --like, only what a policy may ask for applies."""
+        kept = [option for option in POD_OPTIONS if option.applies_to_copy]
+        return PodOptions(**{option.field: option.value_in(self) for option in kept})
 
 
 # Each parser raises ValueError with the rest of a sentence that starts with the flag or key.
@@ -107,11 +120,14 @@ def parse_cpu(text: str) -> Amount:
 
 
 def parse_memory(text: str) -> Amount:
-    return _parse_amount(text, "512Mi or 2Gi", smallest="1M")  # `512m` is half a byte, and `512` is 512 bytes.
+    # The floor catches a missing or wrong unit: `512` is 512 bytes, and `512m` is half a byte.
+    return _parse_amount(text, "512Mi or 2Gi", smallest="1M")
 
 
 def _parse_amount(text: str, example: str, smallest: str) -> Amount:
-    request, limit = text.split(":", 1) if ":" in text else (text, text)
+    request, colon, limit = text.partition(":")
+    if not colon:
+        limit = request
     values = [parse_quantity(part) or 0 for part in (request, limit) if part]
     if not values or min(values) < (parse_quantity(smallest) or 0):
         raise ValueError(f"{text!r} is not an amount such as {example}, or REQUEST:LIMIT")
@@ -127,13 +143,13 @@ def parse_variable(name: str, value: str) -> tuple[str, str]:
 
 
 def parse_annotation(key: str, value: str) -> tuple[str, str]:
-    if not re.fullmatch(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}", key, re.ASCII):
+    if not re.fullmatch(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_NAME}", key, re.ASCII):
         raise ValueError(f"{key!r} is not a valid key")
     return key, value
 
 
 def parse_label(key: str, value: str) -> tuple[str, str]:
-    if value and not re.fullmatch(_NAME, value, re.ASCII):
+    if value and not re.fullmatch(_LABEL_NAME, value, re.ASCII):
         raise ValueError(f"{value!r} is not a label value: at most 63 letters, digits, '-', '_' and '.'")
     return parse_annotation(key, value)
 
@@ -141,14 +157,205 @@ def parse_label(key: str, value: str) -> tuple[str, str]:
 def parse_mount(text: str) -> Mount:
     """`KIND:SOURCE[:PATH][:ro]`. A slash may follow the kind, as kubectl writes `pvc/data`."""
     match = re.fullmatch(r"(\w+)[:/]([^:]+)(?::(/[^:]*))?(?::(ro|rw))?", text)
-    kind = _MOUNT_KINDS.get(match[1].lower()) if match else None
-    if not match or not kind:
+    if not match or match[1].lower() not in _MOUNT_KINDS:
         raise ValueError(f"{text!r} is not KIND:SOURCE[:PATH][:ro], with a KIND of pvc, configmap, secret or host")
-    source = parse_path(match[2]) if kind == "hostPath" else parse_word(match[2])
-    path = parse_path(match[3] or (source if kind == "hostPath" else f"/mnt/{source}"))
+    kind_word, source_word, path_word, mode = match.groups()
+    kind = _MOUNT_KINDS[kind_word.lower()]
+    if kind == "hostPath":
+        source = parse_path(source_word)
+        path = parse_path(path_word or source)
+    else:
+        source = parse_word(source_word)
+        path = parse_path(path_word or f"/mnt/{source}")
     if path == "/":
         raise ValueError(f"{text!r} would hide the whole image; give a path, as in host:/:/host:ro")
     always_read_only = kind in ("configMap", "secret")
-    if always_read_only and match[4] == "rw":
+    if always_read_only and mode == "rw":
         raise ValueError(f"{text!r} cannot be writable")
-    return Mount(kind, source, path, always_read_only or match[4] == "ro")
+    return Mount(kind, source, path, read_only=always_read_only or mode == "ro")
+
+
+class Form(Enum):
+    """How an option is written as a flag. In the config, lists are YAML lists and pairs are a mapping."""
+
+    SINGLE = auto()
+    # The flag may be repeated, and each may hold several values between commas.
+    LIST = auto()
+    # The flag may be repeated, with one value each.
+    WORDS = auto()
+    # The flag may be repeated, with one KEY=VALUE each. The parser takes the key and the value.
+    PAIR = auto()
+    # The same, with several between commas.
+    PAIRS = auto()
+
+
+@dataclass(frozen=True)
+class PodOption:
+    """One field of PodOptions, as a flag of `shell` and `run` and as a key of the config."""
+
+    field: str
+    flags: tuple[str, ...]
+    config_key: str
+    metavar: str
+    parse: Callable[..., Any]
+    help: str
+    form: Form = Form.SINGLE
+    # Whether the config's value applies to `shell --like`.
+    applies_to_copy: bool = False
+    # The help for `exec`, if an ephemeral container takes the option too.
+    exec_help: str = ""
+
+    @property
+    def flag(self) -> str:
+        return max(self.flags, key=len)
+
+    def value_in(self, options: PodOptions) -> Any:
+        return getattr(options, self.field)
+
+
+POD_OPTIONS = (
+    PodOption(
+        field="image",
+        flags=("--image",),
+        config_key="image",
+        metavar="IMAGE",
+        parse=parse_word,
+        help="The container image.",
+        exec_help="Add an ephemeral container of this image.",
+    ),
+    PodOption(
+        field="uid",
+        flags=("--uid",),
+        config_key="uid",
+        metavar="N|image",
+        parse=parse_uid,
+        help="The user to run as; `image` keeps the image's own.",
+        exec_help="With --image: the user, instead of the target's.",
+    ),
+    PodOption(
+        field="gid",
+        flags=("--gid",),
+        config_key="gid",
+        metavar="N",
+        parse=parse_id,
+        help="The group to run as; by default the same number as the user.",
+        exec_help="With --image: the group, instead of the target's.",
+    ),
+    PodOption(
+        field="fs_group",
+        flags=("--fs-group",),
+        config_key="fsGroup",
+        metavar="N",
+        parse=parse_id,
+        help="Hand the files of writable volumes to this group, for good.",
+    ),
+    PodOption(
+        field="cpu",
+        flags=("--cpu",),
+        config_key="cpu",
+        metavar="AMOUNT",
+        parse=parse_cpu,
+        help="Request and limit, or REQUEST:LIMIT.",
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="memory",
+        flags=("--memory", "--mem"),
+        config_key="memory",
+        metavar="AMOUNT",
+        parse=parse_memory,
+        help="As for --cpu, as in 512Mi.",
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="seccomp",
+        flags=("--seccomp",),
+        config_key="seccomp",
+        metavar="PROFILE",
+        parse=parse_seccomp,
+        help="default, localhost/PROFILE, or none.",
+    ),
+    PodOption(
+        field="env",
+        flags=("--env",),
+        config_key="env",
+        metavar="KEY=VALUE",
+        parse=parse_variable,
+        help="A variable. Repeatable.",
+        form=Form.PAIR,
+        exec_help="With --image: a variable. Repeatable.",
+    ),
+    PodOption(
+        field="labels",
+        flags=("-l", "--labels"),
+        config_key="labels",
+        metavar="KEY=VALUE",
+        parse=parse_label,
+        help="Labels, comma-separated.",
+        form=Form.PAIRS,
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="annotations",
+        flags=("--annotations",),
+        config_key="annotations",
+        metavar="KEY=VALUE",
+        parse=parse_annotation,
+        help="An annotation. Repeatable.",
+        form=Form.PAIR,
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="workdir",
+        flags=("--workdir",),
+        config_key="workdir",
+        metavar="PATH",
+        parse=parse_path,
+        help="The folder to start in.",
+    ),
+    PodOption(
+        field="service_account",
+        flags=("--service-account",),
+        config_key="serviceAccount",
+        metavar="NAME",
+        parse=parse_word,
+        help="Run as this service account, with its token.",
+    ),
+    PodOption(
+        field="priority_class",
+        flags=("--priority-class",),
+        config_key="priorityClass",
+        metavar="NAME",
+        parse=parse_word,
+        help="The pod's PriorityClass.",
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="image_pull_secrets",
+        flags=("--image-pull-secret",),
+        config_key="imagePullSecrets",
+        metavar="NAME",
+        parse=parse_word,
+        help="For a private registry.",
+        form=Form.LIST,
+    ),
+    PodOption(
+        field="cap_add",
+        flags=("--cap-add",),
+        config_key="capAdd",
+        metavar="NAME",
+        parse=parse_capability,
+        help="A Linux capability to add.",
+        form=Form.LIST,
+        exec_help="With --image: a Linux capability to add.",
+    ),
+    PodOption(
+        field="mount_words",
+        flags=("--mount",),
+        config_key="mount",
+        metavar="KIND:SOURCE[:PATH][:ro]",
+        parse=str,
+        help="KIND is pvc, configmap, secret or host. Also a mount named in the config, or `all`. Repeatable.",
+        form=Form.WORDS,
+    ),
+)

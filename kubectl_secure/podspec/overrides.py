@@ -1,12 +1,14 @@
 """`run --overrides`. By default lists merge by name, so an override for one field leaves `-i` and `--env` alone."""
 
 import json
+import re
 from typing import Any
 
 from kubectl_secure.errors import UsageError
 from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, dig
 
-MAX_COLLECTIONS = 300  # Which also bounds the nesting.
+# Counting objects and lists bounds their nesting too.
+MAX_COLLECTIONS = 300
 # The patchMergeKey of each list that a generated pod can already hold.
 _MERGE_KEYS = dict.fromkeys((*CONTAINER_LISTS, "env", "volumes", "imagePullSecrets"), "name")
 _MERGE_KEYS |= {"volumeMounts": "mountPath", "ports": "containerPort"}
@@ -25,8 +27,14 @@ def parse_overrides(text: str) -> Any:
     return patch
 
 
+def sets_fs_group(patch: Any) -> bool:
+    """As a key, or at the end of a JSON patch's path."""
+    return bool(re.search(r'["/]fsGroup"', json.dumps(patch)))
+
+
 def apply_overrides(pod: Object, patch: Any, kind: str) -> Object:
-    if isinstance(patch, list) != (kind == "json") and patch != {}:
+    needs_list = kind == "json"
+    if patch != {} and isinstance(patch, list) != needs_list:
         raise UsageError("--overrides takes a list with --override-type=json, and an object otherwise")
     if kind == "json":
         result = _json_patch(pod, patch)
@@ -49,6 +57,7 @@ def _json_patch(pod: Object, patch: Any) -> Any:
 
     try:
         return jsonpatch.JsonPatch(patch).apply(pod)
+    # jsonpatch raises TypeError for an operation that is not an object, or a path into a string.
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError) as error:
         raise UsageError(f"--overrides is not a JSON patch that fits the pod: {str(error)[:120]}") from error
 
@@ -57,7 +66,8 @@ def _merge(base: Any, patch: Any, keys: dict[str, str]) -> Any:
     """RFC 7386, except for the lists in `keys`."""
     if not isinstance(patch, dict):
         return patch
-    result = dict(base) if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
+    keeps_base = isinstance(base, dict) and patch.get("$patch") != "replace"
+    result = dict(base) if keeps_base else {}
     for name, value in patch.items():
         if value is None or dig(value, "$patch") == "delete":
             result.pop(name, None)

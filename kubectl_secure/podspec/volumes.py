@@ -1,18 +1,73 @@
-"""Keep a pod from changing the files on a volume merely by starting.
+"""Mount volumes, and keep a pod from changing the files on them merely by starting.
 
-Given an fsGroup, the kubelet regroups and chmods every file of each writable volume, for good.
+Given an fsGroup, the kubelet changes the group and mode of every file on each writable volume, permanently.
 """
 
 from kubectl_secure.errors import Refused
 from kubectl_secure.objects.fields import Object, child, dig
-from kubectl_secure.podspec.request import claim_name
+from kubectl_secure.podspec.options import Mount
 
 # The volume types that hold lasting data and have a `readOnly` of their own.
 STORAGE = (
-    *("persistentVolumeClaim", "csi", "nfs", "iscsi", "fc", "rbd", "cephfs", "glusterfs", "cinder", "quobyte"),
-    *("awsElasticBlockStore", "azureDisk", "azureFile", "gcePersistentDisk", "flexVolume", "portworxVolume"),
-    *("scaleIO", "storageos"),
+    "persistentVolumeClaim",
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cephfs",
+    "cinder",
+    "csi",
+    "fc",
+    "flexVolume",
+    "gcePersistentDisk",
+    "glusterfs",
+    "iscsi",
+    "nfs",
+    "portworxVolume",
+    "quobyte",
+    "rbd",
+    "scaleIO",
+    "storageos",
 )
+
+
+def add_mount(spec: Object, container: Object, mount: Mount) -> None:
+    """It replaces a mount that the container has at the same path."""
+    volume = _volume_for(spec.setdefault("volumes", []), mount)
+    by_path = {entry["mountPath"]: entry for entry in container.get("volumeMounts", [])}
+    by_path[mount.path] = {"name": volume["name"], "mountPath": mount.path, "readOnly": mount.read_only}
+    container["volumeMounts"] = list(by_path.values())
+
+
+def _volume_for(volumes: list[Object], mount: Mount) -> Object:
+    # The kubelet never finishes mounting one claim under two volume names.
+    for volume in volumes:
+        if mount.kind == "pvc" and claim_name(volume) == mount.source:
+            volume["persistentVolumeClaim"]["readOnly"] &= mount.read_only
+            return volume
+    taken = {volume["name"] for volume in volumes}
+    number = 0
+    while f"mount-{number}" in taken:
+        number += 1
+    volumes.append({"name": f"mount-{number}"} | _volume_source(mount))
+    return volumes[-1]
+
+
+def _volume_source(mount: Mount) -> Object:
+    if mount.kind == "pvc":
+        # Only the claim's own readOnly keeps the kubelet from changing the files. That of the mount does not.
+        return {"persistentVolumeClaim": {"claimName": mount.source, "readOnly": mount.read_only}}
+    key = {"configMap": "name", "secret": "secretName", "hostPath": "path"}[mount.kind]
+    return {mount.kind: {key: mount.source}}
+
+
+def claim_name(volume: Object) -> str | None:
+    name: str | None = volume.get("persistentVolumeClaim", {}).get("claimName")
+    return name
+
+
+def claim_names(pod: Object) -> set[str]:
+    names = map(claim_name, pod["spec"].get("volumes") or [])
+    return {name for name in names if name}
 
 
 def storage_source(volume: Object) -> Object | None:
@@ -20,17 +75,21 @@ def storage_source(volume: Object) -> Object | None:
 
 
 def writable_storage(pod: Object) -> list[str]:
-    volumes = dig(pod, "spec", "volumes") or []
-    writable = (volume for volume in volumes if (source := storage_source(volume)) and not source.get("readOnly"))
-    return [claim_name(volume) or volume["name"] for volume in writable]
+    """The name of each such claim, or of the volume where it is not a claim."""
+    names = []
+    for volume in dig(pod, "spec", "volumes") or []:
+        source = storage_source(volume)
+        if source and not source.get("readOnly"):
+            names.append(claim_name(volume) or volume["name"])
+    return names
 
 
 def has_lasting_mounts(pod: Object) -> bool:
     return any(storage_source(volume) or "hostPath" in volume for volume in dig(pod, "spec", "volumes") or [])
 
 
-def join_instead_of_regrouping(pod: Object) -> None:
-    """Swap the fsGroup for a supplemental group: the same access to the files, and no change to them."""
+def replace_fs_group_with_supplemental(pod: Object) -> None:
+    """Beside writable storage only. A supplemental group gives the same access to the files, and changes none."""
     context = dig(pod, "spec", "securityContext") or {}
     if writable_storage(pod) and context.get("fsGroup") is not None:
         group = context.pop("fsGroup")

@@ -5,15 +5,34 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
-from kubectl_secure.objects.fields import APPARMOR_ANNOTATION, Object, child, dig, effective, find_container, literal
+from kubectl_secure.objects.fields import (
+    APPARMOR_ANNOTATION,
+    Object,
+    child,
+    choose_container,
+    dig,
+    effective,
+    find_container,
+    literal,
+)
 from kubectl_secure.objects.quantity import parse_quantity
 from kubectl_secure.podspec.options import PodOptions
 from kubectl_secure.podspec.volumes import storage_source
+from kubectl_secure.terminal.console import console
 
 _POD_FIELDS = (
-    *("serviceAccountName", "imagePullSecrets", "tolerations", "nodeSelector", "runtimeClassName"),
-    *("dnsPolicy", "dnsConfig", "hostAliases", "enableServiceLinks", "hostUsers"),
+    "serviceAccountName",
+    "imagePullSecrets",
+    "tolerations",
+    "nodeSelector",
+    "runtimeClassName",
+    "dnsPolicy",
+    "dnsConfig",
+    "hostAliases",
+    "enableServiceLinks",
+    "hostUsers",
 )
 _GROUP_FIELDS = ("fsGroup", "fsGroupChangePolicy", "supplementalGroups", "supplementalGroupsPolicy")
 _CONTAINER_FIELDS = ("image", "imagePullPolicy", "env", "envFrom", "workingDir")
@@ -23,15 +42,52 @@ _METADATA_PATH = re.compile(r"metadata\.(labels|annotations)(?:\['(.*)'\])?")
 _FILE_ANNOTATION = "like.kubectl-secure/file-"
 
 
-def imitate(pod: Object, template: Object, source: Object, flags: PodOptions, *, writable: bool) -> list[str]:
-    """Copy into `pod` from one container of the template. Returns a line for each mount that was left out."""
-    spec, container = pod["spec"], pod["spec"]["containers"][0]
+@dataclass(frozen=True)
+class Original:
+    """The workload that --like names."""
+
+    reference: str
+    template: Object
+    # Gives the template with what admission and the controller add to a real pod. It may cost a request.
+    as_running: Callable[[], Object]
+    container: str | None
+    writable: bool
+    # The options that flags or a runtime gave. They win over what is copied.
+    flags: PodOptions
+
+
+def copy_workload(pod: Object, original: Original) -> None:
+    """Copy into `pod` from one container of the workload, and say what was left out."""
+    template, flags = original.template, original.flags
+    source = choose_container(template, original.container)
+    _note_containers(original, source)
+
+    spec = pod["spec"]
     spec |= _pick(template["spec"], _POD_FIELDS)
-    container |= _pick(source, _CONTAINER_FIELDS)
-    if groups := _pick(template["spec"].get("securityContext") or {}, _GROUP_FIELDS):
+    spec["containers"][0] |= _pick(source, _CONTAINER_FIELDS)
+    groups = _pick(template["spec"].get("securityContext") or {}, _GROUP_FIELDS)
+    if groups:
         spec["securityContext"] = groups
     _copy_confinement(pod, template, source, flags)
-    return _copy_mounts(pod, template, source, writable=writable, token=bool(flags.service_account))
+    _copy_mounts(pod, template, source, writable=original.writable, token=bool(flags.service_account))
+    _keep_downward_values(pod, original.as_running, source["name"], flags)
+
+    labels = dig(template, "metadata", "labels") or {}
+    if not labels.keys() & flags.labels.keys():
+        console.note(
+            f"this pod has none of the labels of {original.reference}, so its NetworkPolicies do not select it; "
+            "-l KEY=VALUE adds a label, and the pod still takes no traffic"
+        )
+
+
+def _note_containers(original: Original, source: Object) -> None:
+    others = []
+    for kind, suffix in (("containers", ""), ("initContainers", " (init)")):
+        for container in original.template["spec"].get(kind) or []:
+            if container is not source:
+                others.append(container["name"] + suffix)
+    left_out = f"; left out: {', '.join(others)}" if others else ""
+    console.note(f"copied container {source['name']} of {original.reference}{left_out}")
 
 
 def _pick(source: Object, fields: tuple[str, ...]) -> Object:
@@ -58,17 +114,17 @@ def _copy_confinement(pod: Object, template: Object, source: Object, flags: PodO
             child(container, "securityContext")[field] = copy.deepcopy(value)
 
 
-def _copy_mounts(pod: Object, template: Object, source: Object, *, writable: bool, token: bool) -> list[str]:
+def _copy_mounts(pod: Object, template: Object, source: Object, *, writable: bool, token: bool) -> None:
     volumes = {volume["name"]: copy.deepcopy(volume) for volume in template["spec"].get("volumes") or []}
-    mounts, left_out = [], []
+    mounts = []
     for mount in copy.deepcopy(source.get("volumeMounts") or []):
         volume = volumes[mount["name"]]
         storage = storage_source(volume)
         lasting = storage is not None or "hostPath" in volume
-        if mount["mountPath"] == _TOKEN_PATH or not (token or _without_tokens(volume)):
+        if mount["mountPath"] == _TOKEN_PATH or not (token or _remove_tokens(volume)):
             continue
         if lasting and "subPathExpr" in mount:
-            left_out.append(f"{mount['mountPath']} is not mounted: its subPathExpr would make a folder on the volume")
+            console.note(f"{mount['mountPath']} is not mounted: its subPathExpr would make a folder on the volume")
             continue
         if storage is not None:
             storage["readOnly"] = storage.get("readOnly", False) or not writable
@@ -79,10 +135,9 @@ def _copy_mounts(pod: Object, template: Object, source: Object, *, writable: boo
     if mounts:
         pod["spec"]["containers"][0]["volumeMounts"] = mounts
         pod["spec"]["volumes"] = [volumes[name] for name in dict.fromkeys(mount["name"] for mount in mounts)]
-    return left_out
 
 
-def _without_tokens(volume: Object) -> bool:
+def _remove_tokens(volume: Object) -> bool:
     """Strip service-account tokens from a projected volume. False when nothing else was in it."""
     if "projected" not in volume:
         return True
@@ -91,7 +146,7 @@ def _without_tokens(volume: Object) -> bool:
     return bool(sources)
 
 
-def keep_downward_values(pod: Object, original: Callable[[], Object], source: str, flags: PodOptions) -> None:
+def _keep_downward_values(pod: Object, original: Callable[[], Object], source: str, flags: PodOptions) -> None:
     """The downward API would give our pod's labels, annotations and resources. Write in those of the original pod.
 
     `original` is called only if a value is needed, since it may cost a request.
@@ -102,8 +157,8 @@ def keep_downward_values(pod: Object, original: Callable[[], Object], source: st
         if value is not None:
             del variable["valueFrom"]
             variable["value"] = literal(value)
-        elif reference := dig(variable, "valueFrom", "resourceFieldRef"):
-            reference["containerName"] = container["name"]
+        elif dig(variable, "valueFrom", "resourceFieldRef"):
+            variable["valueFrom"]["resourceFieldRef"]["containerName"] = container["name"]
     for number, file in enumerate(_downward_files(pod)):
         value = _downward_value(file, original, source, flags)
         if value is not None:
@@ -152,10 +207,3 @@ def _resource_value(reference: Object, original: Object, source: str, flags: Pod
     if amount is None:
         return "0" if side == "requests" else None
     return str(math.ceil(amount / (parse_quantity(reference.get("divisor")) or 1)))
-
-
-def containers_left_out(template: Object, source: Object) -> list[str]:
-    names = []
-    for kind, suffix in (("containers", ""), ("initContainers", " (init)")):
-        names += [each["name"] + suffix for each in template["spec"].get(kind) or [] if each is not source]
-    return names

@@ -1,1 +1,1 @@
-"""Launch a pod, wait for it, carry its streams and remove it."""
+"""`shell`, `run`, `exec` and `cleanup`: launch a pod, wait for it, carry its streams, and remove it."""

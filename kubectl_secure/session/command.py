@@ -6,24 +6,30 @@ import time
 from functools import partial
 from types import TracebackType
 
-from kubectl_secure.api.client import Client
+from kubectl_secure.api.client import Object
 from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.api.stream import StreamEnded, StreamRequest
-from kubectl_secure.api.streams import open_stream
+from kubectl_secure.api.streams import is_not_there_yet, open_stream
 from kubectl_secure.api.watchdog import is_lost
-from kubectl_secure.errors import Failure
+from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.podspec.scripts import script_command
-from kubectl_secure.session.client_watch import ClientWatch
-from kubectl_secure.session.exec_target import Place
-from kubectl_secure.session.relay import WrappedProcess
-from kubectl_secure.session.side_exec import START_SECONDS, SideExec
-from kubectl_secure.session.wrapper import Wrapper
+from kubectl_secure.session import diagnosis
+from kubectl_secure.session.context import Session
+from kubectl_secure.session.relay import stream_was_cut
+from kubectl_secure.session.side_streams import START_SECONDS, ClientWatch, SideExec
+from kubectl_secure.session.target import ContainerRef
+from kubectl_secure.session.watch import ContainerStartup, PodWatch
+from kubectl_secure.session.wrapper import WrappedProcess, Wrapper
 from kubectl_secure.terminal.console import STDERR, console
-from kubectl_secure.terminal.signals import Interrupts
 
 _LAST_OUTPUT_SECONDS = 0.5
 _SILENT_WAIT_SECONDS = 1.0
+# Seconds from the create. Each try is an audit event, so only a caller who may not watch events tries unprompted.
+_UNPROMPTED_TRIES = (0.3, 0.45, 0.7)
+_STATUS_LAG_SECONDS = 5.0
+_STATUS_PAUSES = (0.3,) * 9
 
 
 class RemoteCommand:
@@ -32,9 +38,12 @@ class RemoteCommand:
     After a dropped connection it is stopped only if its container ends with the session. Otherwise it runs on.
     """
 
-    def __init__(self, client: Client, place: Place, wrapper: Wrapper, interrupts: Interrupts, grace: int) -> None:
-        self._client, self._place, self._wrapper = client, place, wrapper
-        self._interrupts, self._grace = interrupts, grace
+    def __init__(self, session: Session, target: ContainerRef, wrapper: Wrapper) -> None:
+        self._client = session.client
+        self._interrupts = session.interrupts
+        self._grace = session.options.grace_seconds
+        self._target = target
+        self._wrapper = wrapper
         self._starting: Background[WrappedProcess] | None = None
         self._client_watch: ClientWatch | None = None
         self._finished = False
@@ -58,7 +67,7 @@ class RemoteCommand:
                 self._starting, self.may_be_running = None, False
             raise
         if self._wrapper.needs_eof or (self._wrapper.tty and self._wrapper.container_stays):
-            start = partial(SideExec, self._client, self._place, self._watch_script(process), hold_stdin=True)
+            start = partial(SideExec, self._client, self._target, self._watch_script(process), hold_stdin=True)
             self._client_watch = ClientWatch(start, only_for_input=not self._wrapper.container_stays)
 
     def relay(self) -> int:
@@ -88,18 +97,20 @@ class RemoteCommand:
             if self._wrapper.container_stays:
                 self._release(process)
         if self.may_be_running and self._wrapper.container_stays:
-            warn_still_running(self._place)
+            warn_still_running(self._target)
 
     def close(self) -> None:
         """Closing the stream closes the command's stdin, so it waits until the command can no longer act on that."""
-        if self._starting and self._starting.done_within(0) and (process := self._started_process()):
+        has_answer = self._starting and self._starting.done_within(0)
+        process = self._started_process() if has_answer else None
+        if process:
             process.stream.close()
         if self._client_watch:
             self._client_watch.close()
 
     def _open(self) -> WrappedProcess:
         wrapper = self._wrapper
-        request = StreamRequest(*self._place.names, wrapper.argv(), tty=wrapper.tty, needs_eof=wrapper.needs_eof)
+        request = StreamRequest(*self._target.names, wrapper.argv(), tty=wrapper.tty, needs_eof=wrapper.needs_eof)
         return WrappedProcess(open_stream(self._client, request), wrapper)
 
     def _started_process(self) -> WrappedProcess | None:
@@ -125,7 +136,7 @@ class RemoteCommand:
         if self._client_watch.has_started():
             self._client_watch.close()
         elif self._disconnected or self._finished:
-            SideExec(self._client, self._place, self._watch_script(process)).has_started()
+            SideExec(self._client, self._target, self._watch_script(process)).has_started()
 
     def _stop(self, process: WrappedProcess) -> bool:
         """Whether the command was seen to stop. What it prints meanwhile is still shown."""
@@ -138,7 +149,7 @@ class RemoteCommand:
             script = script_command("stop_command", process.pid, self._grace, self._wrapper.nonce)
         else:
             script = script_command("stop_container", "TERM" if self._disconnected else "USR2")
-        stopping = SideExec(self._client, self._place, script, hold_stdin=True)
+        stopping = SideExec(self._client, self._target, script, hold_stdin=True)
         with contextlib.closing(stopping):
             if not stopping.has_started():
                 return False
@@ -164,7 +175,7 @@ class RemoteCommand:
 
     def _kill(self, process: WrappedProcess) -> bool:
         scope = process.pid if self._wrapper.container_stays else "container"
-        killing = SideExec(self._client, self._place, script_command("stop_command", scope, 0, self._wrapper.nonce))
+        killing = SideExec(self._client, self._target, script_command("stop_command", scope, 0, self._wrapper.nonce))
         # Where the container ends with the command, this script may be killed with it.
         accepted = (0,) if self._wrapper.container_stays else (0, 137)
         return killing.done_within(START_SECONDS) and killing.exit_code in accepted
@@ -178,5 +189,80 @@ def proves_nothing_ran(error: Failure | StreamEnded) -> bool:
     return isinstance(error, ApiError) and error.code not in (502, 504)
 
 
-def warn_still_running(place: Place) -> None:
-    console.warn(f"the command may still be running in container {place.container} of pod {place.name}")
+def warn_still_running(target: ContainerRef) -> None:
+    console.warn(f"the command may still be running in container {target.container} of pod {target.name}")
+
+
+class NotEntered(Unavailable):
+    """An exec failed, and its error does not give the cause."""
+
+
+def enter_when_started(command: RemoteCommand, startup: ContainerStartup) -> None:
+    """Tries again only on an answer that proves nothing was run."""
+    watch = startup.watch
+    unprompted = list(_UNPROMPTED_TRIES)
+    pause = 0.05
+
+    def is_worth_a_try() -> bool:
+        if startup.has_started():
+            return True
+        return not watch.may_read_events and bool(unprompted or not watch.may_read_pod)
+
+    while True:
+        startup.wait(is_worth_a_try)
+        if not startup.has_started():
+            next_try = unprompted.pop(0) if unprompted else startup.elapsed + 1
+            startup.wait(startup.has_started, until=next_try)
+        try:
+            command.start()
+            return
+        except (ApiError, StreamEnded) as error:
+            if not is_not_there_yet(error.message) or diagnosis.last_end(watch.pod, startup.container):
+                raise _why_not_entered(error, startup) from error
+        if startup.has_started():
+            startup.wait(lambda: False, until=startup.elapsed + pause)
+            pause = min(pause * 2, 5.0)
+
+
+def _why_not_entered(error: ApiError | StreamEnded, startup: ContainerStartup) -> Failure:
+    """An exec in a container that has just failed or ended says little. The status says why, a moment later."""
+    watch, container = startup.watch, startup.container
+    failure = explain_failed_exec(error, watch.pod, container)
+    if not isinstance(failure, NotEntered):
+        return failure
+
+    def has_ended() -> bool:
+        return diagnosis.last_end(watch.pod, container) is not None
+
+    watch.wait(lambda: has_ended() or watch.gone or not watch.may_read_pod, _STATUS_LAG_SECONDS)
+    fault = diagnosis.fatal_fault(watch.pod, [], container)
+    if fault:
+        return fault
+    end = diagnosis.last_end(watch.pod, container)
+    if end:
+        return diagnosis.ShellExited(f"sh ended at once, with code {end['exitCode']}")
+    return failure
+
+
+def explain_failed_exec(error: ApiError | StreamEnded, pod: Object, container: str) -> Failure:
+    if isinstance(error, ApiError) and error.code in (401, 403):
+        return error
+    if isinstance(error, StreamEnded) and error.cut:
+        return stream_was_cut(error)
+    if "(Forbidden)" in error.message or "denied the request" in error.message:
+        return Refused(error.message)
+    fault = diagnosis.cannot_execute(error.message) or diagnosis.stopped_from_outside(pod, container)
+    return fault or NotEntered(f"cannot enter the container: {error.message}")
+
+
+def explain_ended_stream(ending: StreamEnded, watch: PodWatch, container: str) -> Failure:
+    """The pod's status may know more than the stream does, and takes a moment to say so."""
+    if not ending.cut:
+        with contextlib.suppress(Failure):
+            for _ in attempts(*_STATUS_PAUSES):
+                watch.refresh()
+                if watch.gone:
+                    return Unavailable("the pod was deleted by someone else")
+                if not watch.may_read_pod or diagnosis.last_end(watch.pod, container):
+                    break
+    return diagnosis.stopped_from_outside(watch.pod, container) or stream_was_cut(ending)

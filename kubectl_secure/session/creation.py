@@ -1,12 +1,15 @@
-"""The one real create, of a pod or of the Job that makes it."""
+"""Create the pod, or the Job that makes it, exactly once."""
 
+import contextlib
 import time
 from dataclasses import replace
 
 from kubectl_secure.api.client import Client, Object, Reply, api_path
+from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.objects.fields import dig
+from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.job import is_unschedulable_trial, trial_job_for, trial_pods
@@ -15,47 +18,48 @@ from kubectl_secure.repair.admission import verdict
 from kubectl_secure.repair.submission import submit
 
 JOB_POD_SECONDS = 60.0
-_RETRY_PAUSES = (0.2, 1.0)
-_QUOTA_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 # Admission gave up before anything was stored, so asking again cannot make a second pod.
 _NOT_STORED = ("failed calling webhook", "status unknown for quota", "cannot be fulfilled on resourcequotas")
 
 
-def object_path(kind: str, namespace: str, name: str) -> str:
-    return api_path("jobs", namespace, name, "batch/v1") if kind == "Job" else api_path("pods", namespace, name)
+def object_path(kind_name: str, namespace: str, name: str | None = None) -> str:
+    kind = WORKLOAD_KINDS[kind_name]
+    return api_path(kind.plural, namespace, name, kind.api_version)
+
+
+def delete_object(client: Client, item: Object, grace_seconds: int | None) -> bool:
+    """False when it has gone, or another has taken its name."""
+    metadata = item["metadata"]
+    path = object_path(item["kind"], metadata["namespace"], metadata["name"])
+    return client.delete(path, metadata["uid"], grace_seconds)
 
 
 def create(client: Client, draft: Draft, manager: str) -> Reply:
-    pauses = list(_RETRY_PAUSES)
-    while True:
+    for _ in attempts(0.2, 1.0):
         try:
             return submit(client, draft, dry_run=False, manager=manager)
         except ReplyLost as error:
-            return _recover(client, draft, error)
+            return _find_created(client, draft, error)
         except ApiError as error:
-            not_stored = any(sign in error.message for sign in _NOT_STORED)
-            if not_stored and pauses:
-                time.sleep(pauses.pop(0))
-            elif not_stored:
-                raise Unavailable(f"the server could not judge the pod: {error.message}") from error
+            if any(sign in error.message for sign in _NOT_STORED):
+                reason = error.message
             elif error.code < 500 or error.is_denial:
                 raise verdict(error, draft) from error
             else:
-                return _recover(client, draft, error)
+                return _find_created(client, draft, error)
+    raise Unavailable(f"the server could not judge the pod: {reason}")
 
 
-def _recover(client: Client, draft: Draft, error: Failure) -> Reply:
+def _find_created(client: Client, draft: Draft, error: Failure) -> Reply:
     """The create may have worked. Sending it again could make a second pod, so look for the first."""
     kind = "Job" if draft.via_job else "Pod"
-    ours = dig(draft.pod, "metadata", "annotations", lifetime.SESSION)
-    for pause in (0.0, 0.5, 1.5) if ours else ():
-        time.sleep(pause)
-        try:
-            found = client.find(object_path(kind, draft.namespace, draft.name))
-        except Failure:
-            break
-        if found and dig(found, "metadata", "annotations", lifetime.SESSION) == ours:
-            return Reply(found, [])
+    session = dig(draft.pod, "metadata", "annotations", lifetime.SESSION)
+    if session:
+        with contextlib.suppress(Failure):
+            for _ in attempts(0.5, 1.5):
+                found = client.find(object_path(kind, draft.namespace, draft.name))
+                if found and dig(found, "metadata", "annotations", lifetime.SESSION) == session:
+                    return Reply(found, [])
     look = f"kubectl get {kind.lower()} -n {draft.namespace} {draft.name}"
     raise Unavailable(error.message, f"it may still appear: {look}")
 
@@ -67,7 +71,7 @@ def needs_trial_job(draft: Draft) -> bool:
 
 def create_trial_job(client: Client, draft: Draft, manager: str) -> Object:
     """A Job that shows what admission makes of the controller's pod."""
-    jobs = api_path("jobs", draft.namespace, api="batch/v1")
+    jobs = object_path("Job", draft.namespace)
     reason = "the server does not keep it from starting"
     for pod in trial_pods(draft.pod):
         try:
@@ -83,12 +87,9 @@ def create_trial_job(client: Client, draft: Draft, manager: str) -> Object:
 
 def wait_for_quota(client: Client, draft: Draft) -> None:
     """A quota counts a pod for a moment after its removal, and the trial's pod may have taken the last of it."""
-    for pause in _QUOTA_PAUSES:
-        try:
+    for _ in attempts(0.1, 0.2, 0.5, 1.0, 2.0, 4.0):
+        with contextlib.suppress(ApiError):
             submit(client, draft, dry_run=True)
-        except ApiError:
-            time.sleep(pause)
-        else:
             return
 
 

@@ -6,12 +6,21 @@ from collections.abc import Iterable
 from kubectl_secure.errors import Failure, TimedOut, Unavailable
 from kubectl_secure.objects.fields import Object, container_status, containers, dig, find_container
 
-_FATAL_WAITS = (
-    *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"),
-    *("CreateContainerConfigError", "CreateContainerError", "RunContainerError"),
+# The reasons in a container's state from which it does not recover.
+_FATAL_REASONS = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "ImageInspectError",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "RunContainerError",
+    "StartError",
+    "ContainerCannotRun",
 )
 # The kubelet words these as failures, and gets over them by itself.
-_PASSING = re.compile("timed out|deadline exceeded|failed to reserve|QPS exceeded")
+_TEMPORARY = re.compile("timed out|deadline exceeded|failed to reserve|QPS exceeded")
 _MISSING = re.compile(r'(secret|configmap|persistentvolumeclaim) "([^"]+)" not found')
 _BAD_VOLUME = re.compile("non-existent (secret|config) key|hostPath type check failed|couldn't find key")
 _NO_PROGRAM = re.compile(
@@ -67,36 +76,43 @@ def has_completed(pod: Object) -> bool:
 
 
 def no_shell(container: Object, error: CannotExecute | ShellExited) -> Unavailable:
-    own_path = any(variable["name"] == "PATH" for variable in container.get("env", []))
-    return Unavailable(
-        f"image {container['image']} has no shell that this user can run ({error.message})",
-        *(["the PATH that you set must hold the folder of sh"] if own_path else []),
-        "choose an image that has sh with --image",
-    )
+    failure = Unavailable(f"image {container['image']} has no shell that this user can run ({error.message})")
+    if any(variable["name"] == "PATH" for variable in container.get("env", [])):
+        failure.hints.append("the PATH that you set must hold the folder of sh")
+    failure.hints.append("choose an image that has sh with --image")
+    return failure
 
 
 def fatal_fault(pod: Object, events: Iterable[Object], name: str) -> Failure | None:
     """Events come up to a second before the status that says the same, and some faults appear only there."""
     image = dig(find_container(pod, name), "image")
     for event in events:
-        message = event.get("message", "").removeprefix("Error: ")
-        if event.get("reason") in ("Failed", "FailedMount") and (fault := _known_fault(message, image)):
-            return fault
+        if event.get("reason") in ("Failed", "FailedMount"):
+            fault = _known_fault(event.get("message", "").removeprefix("Error: "), image)
+            if fault:
+                return fault
     for container in containers(pod):
-        if container["name"] != name and is_ephemeral(pod, name):
-            continue  # Their faults may be the very reason for our visit.
-        state = container_status(pod, container["name"]).get("state", {})
-        detail = state.get("waiting") or state.get("terminated") or {}
-        reason, message = detail.get("reason"), detail.get("message", "")
-        if reason in (*_FATAL_WAITS, "StartError", "ContainerCannotRun") and not _PASSING.search(message):
-            if "Image" in reason:
-                return _pull_fault(container["image"], message or reason)
-            return _known_fault(message, container["image"]) or Unavailable(
-                f"container {container['name']} cannot start: {message or reason}"
-            )
-        if reason == "CrashLoopBackOff" and container["name"] != name:
-            return Unavailable(f"container {container['name']}, which runs beside ours, keeps crashing")
+        is_ours = container["name"] == name
+        # An ephemeral container is often added because another container fails.
+        if is_ours or not is_ephemeral(pod, name):
+            fault = _container_fault(pod, container, is_ours=is_ours)
+            if fault:
+                return fault
     return _known_fault(unschedulable(pod) or "", image) or stopped_from_outside(pod, name)
+
+
+def _container_fault(pod: Object, container: Object, *, is_ours: bool) -> Failure | None:
+    name, image = container["name"], container["image"]
+    state = container_status(pod, name).get("state", {})
+    detail = state.get("waiting") or state.get("terminated") or {}
+    reason, message = detail.get("reason"), detail.get("message", "")
+    if reason in _FATAL_REASONS and not _TEMPORARY.search(message):
+        if "Image" in reason:
+            return _pull_fault(image, message or reason)
+        return _known_fault(message, image) or Unavailable(f"container {name} cannot start: {message or reason}")
+    if reason == "CrashLoopBackOff" and not is_ours:
+        return Unavailable(f"container {name}, which runs beside ours, keeps crashing")
+    return None
 
 
 def stopped_from_outside(pod: Object, name: str) -> Failure | None:
@@ -121,13 +137,14 @@ def _known_fault(message: str, image: str) -> Failure | None:
     if "runAsNonRoot" in message:
         why = "runs as root" if "as root" in message else "names its user, so the kubelet cannot tell it from root"
         return ImageUserRefused(f"image {image} {why}", "choose a user with --uid N, or drop --uid image")
-    if missing := _MISSING.search(message):
+    missing = _MISSING.search(message)
+    if missing:
         return Unavailable(
             f"the pod cannot start: {missing[0]}", f"see what the namespace has: kubectl get {missing[1]}s"
         )
     if _BAD_VOLUME.search(message):
         return Unavailable(f"the pod cannot start: {message}")
-    if message.startswith("Failed to pull image") and not _PASSING.search(message):
+    if message.startswith("Failed to pull image") and not _TEMPORARY.search(message):
         return _pull_fault(message.split('"')[1] if '"' in message else image, message.partition('": ')[2])
     return cannot_execute(message)
 
@@ -173,8 +190,10 @@ def unready_sidecars(pod: Object, name: str) -> list[str]:
 
 def waiting_for(pod: Object, events: Iterable[Object], name: str) -> str:
     if not pod["spec"].get("nodeName"):
-        return f"a node: {why}" if (why := unschedulable(pod)) else "a node"
-    if has_run(pod, name) and not is_ephemeral(pod, name) and (sidecars := unready_sidecars(pod, name)):
+        reason = unschedulable(pod)
+        return f"a node: {reason}" if reason else "a node"
+    sidecars = unready_sidecars(pod, name)
+    if sidecars and has_run(pod, name) and not is_ephemeral(pod, name):
         return f"sidecar {', '.join(sidecars)} to be ready"
-    latest = [event.get("message", "") for event in events if event.get("reason") != "Scheduled"][-1:]
-    return ": ".join(["the container to start", *latest])
+    messages = [event.get("message", "") for event in events if event.get("reason") != "Scheduled"]
+    return f"the container to start: {messages[-1]}" if messages else "the container to start"

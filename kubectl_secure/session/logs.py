@@ -1,8 +1,12 @@
 """Copy a container's log to stdout: all of it, once, across dropped connections."""
 
 import contextlib
+import os
+import tempfile
+import threading
 import time
 import zlib
+from collections.abc import Iterator
 
 from kubectl_secure.api.client import Client, Object, api_path
 from kubectl_secure.api.parallel import Background
@@ -10,14 +14,16 @@ from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.objects.fields import container_status
 from kubectl_secure.session import diagnosis
-from kubectl_secure.session.monitor import Monitor
-from kubectl_secure.session.spool import Spool
+from kubectl_secure.session.watch import PodWatch
 from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.stdio import OutputError
 
 _STATUS_LAG_SECONDS = 3.0
 _TRIES = 8
 _UNANSWERED_TRIES = 3
 _TAIL_BYTES = 2**14
+_CHUNK = 2**16
+MAX_BACKLOG = 2**30
 
 
 class _Rotated(Exception):
@@ -27,15 +33,59 @@ class _Rotated(Exception):
         self.tail = tail
 
 
+class Spool:
+    """A pipe whose writer does not wait for its reader. The backlog is kept in a nameless temporary file."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._changed = threading.Condition()
+        self._written = self._read = 0
+        self._closed = False
+
+    def write(self, data: bytes) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._written < MAX_BACKLOG or self._read == self._written)
+            if self._read == self._written:
+                self._written = self._read = 0
+            try:
+                while data:
+                    count = os.pwrite(self._file.fileno(), data, self._written)
+                    self._written, data = self._written + count, data[count:]
+            except OSError as error:
+                raise OutputError(f"cannot hold the output in {tempfile.gettempdir()}: {error.strerror}") from error
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def __iter__(self) -> Iterator[bytes]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed or self._read < self._written)
+                data = os.pread(self._file.fileno(), min(_CHUNK, self._written - self._read), self._read)
+                self._read += len(data)
+                self._changed.notify_all()
+            if not data:
+                return
+            yield data
+
+
 class LogCopier:
     """A log cannot be resumed at an offset, so we read it again and skip what a checksum proves we have."""
 
-    def __init__(self, client: Client, monitor: Monitor, container: str) -> None:
-        self._client, self._monitor, self._container = client, monitor, container
-        self._path = api_path("pods/log", monitor.namespace, monitor.name)
+    def __init__(self, client: Client, watch: PodWatch, container: str) -> None:
+        self._client = client
+        self._watch = watch
+        self._container = container
+        self._path = api_path("pods/log", watch.namespace, watch.name)
         self._fetched = 0
         self._checksum = 0
         self._tail = b""
+        # Both count failed reads in a row.
+        self._failures = 0
+        self._unanswered = 0
 
     def snapshot(self) -> bytes:
         return b"".join(self._client.follow(self._path, self._query(follow=False)))
@@ -48,7 +98,7 @@ class LogCopier:
         def fetch() -> Object:
             with contextlib.closing(spool):
                 self._fetch_to_the_end(spool)
-                return self._monitor.pod
+                return self._watch.pod
 
         fetching = Background(fetch)
         for data in spool:
@@ -56,7 +106,7 @@ class LogCopier:
         return fetching.result()
 
     def _fetch_to_the_end(self, spool: Spool) -> None:
-        followed_to_end, failures, unanswered = False, 0, 0
+        followed_to_end = False
         while True:
             # Only a read that starts after the container's end is sure to hold its last line.
             final = self._ended() is not None
@@ -65,7 +115,7 @@ class LogCopier:
                 self._fetch(spool, follow=not final)
                 if final:
                     return
-                followed_to_end = self._monitor.wait(self._ended, _STATUS_LAG_SECONDS)
+                followed_to_end = self._watch.wait(self._ended, _STATUS_LAG_SECONDS)
             except _Rotated as rotated:
                 if followed_to_end and rotated.tail is not None and self._tail.endswith(rotated.tail):
                     return
@@ -73,30 +123,36 @@ class LogCopier:
             except stdio.OutputError:
                 raise
             except (ApiError, Unavailable) as error:
-                failures = failures + 1 if time.monotonic() - began < 2 else 1
-                # A request that timed out has lasted long too, but that is no sign that the log can be read.
-                timed_out = isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError)
-                unanswered = unanswered + 1 if timed_out else 0
-                refused = isinstance(error, ApiError) and error.code in (401, 403)
-                if refused and not self._client.transport.may_be_restarting():
+                if not self._may_try_again(error, lasted=time.monotonic() - began):
                     raise
-                if not isinstance(error, (ApiError, ReplyLost)):  # Unreachable, and the watchdog bounds that wait.
-                    failures = min(failures, _TRIES // 2)
-                if failures == _TRIES or unanswered == _UNANSWERED_TRIES:
-                    raise
-                time.sleep(0.05 * 2**failures)
+                time.sleep(0.05 * 2**self._failures)
             else:
-                unanswered = 0
-                if not followed_to_end and self._monitor.failure:  # Only the status can say that the log is whole.
-                    raise self._monitor.failure
-            if self._monitor.gone:
+                self._unanswered = 0
+                # Only the status can say that the log is whole.
+                if not followed_to_end and self._watch.failure:
+                    raise self._watch.failure
+            if self._watch.gone:
                 raise Unavailable("the pod was deleted by someone else; the output may be incomplete")
 
+    def _may_try_again(self, error: ApiError | Unavailable, lasted: float) -> bool:
+        # A read that lasted was working, so the count starts again.
+        self._failures = self._failures + 1 if lasted < 2 else 1
+        # A request that timed out has lasted long too, but that is no sign that the log can be read.
+        timed_out = isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError)
+        self._unanswered = self._unanswered + 1 if timed_out else 0
+        refused = isinstance(error, ApiError) and error.code in (401, 403)
+        if refused and not self._client.transport.may_be_restarting():
+            return False
+        # While the server is unreachable the tries go on, and the network watchdog bounds that wait.
+        if not isinstance(error, ApiError | ReplyLost):
+            self._failures = min(self._failures, _TRIES // 2)
+        return self._failures < _TRIES and self._unanswered < _UNANSWERED_TRIES
+
     def _ended(self) -> Object | None:
-        return diagnosis.last_end(self._monitor.pod, self._container)
+        return diagnosis.last_end(self._watch.pod, self._container)
 
     def _query(self, *, follow: bool) -> dict[str, str]:
-        status = container_status(self._monitor.pod, self._container)
+        status = container_status(self._watch.pod, self._container)
         restarted = status.get("restartCount", 0) > 0 and "waiting" not in status["state"]
         return {"container": self._container, "follow": str(follow).lower(), "previous": str(restarted).lower()}
 
@@ -118,9 +174,11 @@ class LogCopier:
             raise _Rotated(tail)
 
 
-def not_yet_seen(log: bytes, live: bytes) -> bytes:
+def output_before_attach(log: bytes, live: bytes) -> bytes:
     """The part of a terminal's log that came before the attach. The log has lost the carriage returns."""
     live = live.replace(b"\r\n", b"\n")
     log = log.replace(b"\r\n", b"\n")
-    overlap = next(size for size in range(min(len(log), len(live)), -1, -1) if log.endswith(memoryview(live)[:size]))
+    overlap = min(len(log), len(live))
+    while not log.endswith(memoryview(live)[:overlap]):
+        overlap -= 1
     return log[: len(log) - overlap].replace(b"\n", b"\r\n")

@@ -1,50 +1,165 @@
-"""`shell`: start a container idle and exec into it, which is both quicker and more exact than attaching."""
+"""`shell`: build its pod, and run a command or a prompt in it."""
 
-import contextlib
-import os
+from dataclasses import dataclass
+from functools import cache
+from types import TracebackType
 
 from kubectl_secure.api.client import Client, Object
 from kubectl_secure.api.parallel import Background
-from kubectl_secure.api.stream import StreamEnded
-from kubectl_secure.podspec import lifetime
-from kubectl_secure.podspec.draft import HOME, Draft
+from kubectl_secure.api.workloads import as_running, get_workload
+from kubectl_secure.errors import Failure
+from kubectl_secure.podspec.build import (
+    DEFAULT_IMAGE,
+    Caller,
+    PodRequest,
+    build_pod,
+    new_shell_name,
+    note_options_without_effect,
+)
+from kubectl_secure.podspec.controllers import pod_template
+from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.podspec.options import PodOptions
+from kubectl_secure.podspec.workload_copy import Original
 from kubectl_secure.rbac.identity import owner_mark
 from kubectl_secure.rbac.permissions import Permission, lacking, may_stream
+from kubectl_secure.repair.admission import Admission
 from kubectl_secure.session import diagnosis
-from kubectl_secure.session.command import RemoteCommand
-from kubectl_secure.session.entry import enter_when_started, why_cut
-from kubectl_secure.session.exec_target import Place
-from kubectl_secure.session.launcher import Launcher
-from kubectl_secure.session.lifeline import Lifeline
-from kubectl_secure.session.startup import Startup
+from kubectl_secure.session.context import DryRun, Session, UserCommand
+from kubectl_secure.session.launch import LiveFacts, PodLaunch
+from kubectl_secure.session.new_container import CommandLaunch, run_in_new_container
+from kubectl_secure.session.side_streams import Keepalive
+from kubectl_secure.session.target import ContainerRef
 from kubectl_secure.session.traffic import SelectorCheck
+from kubectl_secure.session.watch import ContainerStartup
 from kubectl_secure.session.wrapper import Wrapper
 from kubectl_secure.terminal.console import console
 
 
-def prepare_shell(launcher: Launcher, draft: Draft) -> None:
-    """Fit the draft to what this user may do. The questions go out together, and warm the connections for later."""
-    client, namespace = launcher.client, draft.namespace
-    launcher.selector_check = SelectorCheck(client, draft.pod)
-    may_exec = Background(lambda: may_stream(client, "exec", namespace, draft.name))
-    if launcher.options.remove:
-        may_attach = Background(lambda: may_stream(client, "attach", namespace, draft.name))
-        lifetime.mark_throwaway(draft, owner_mark(client), os.urandom(8).hex())
-        if not may_attach.result():
-            lifetime.use_deadline_instead(draft)
-    if not may_exec.result():
-        raise lacking(client, Permission("create", "pods/exec"), namespace, "enter the pod", "shell")
+@dataclass(frozen=True)
+class ShellOptions:
+    flags: PodOptions
+    runtime: str | None
+    like: str | None
+    container: str | None
+    writable: bool
 
 
-def run_shell(launcher: Launcher, draft: Draft, wrapper: Wrapper) -> int:
-    # The streams close only after the pod is removed, so that no container is seen to end by itself.
-    with contextlib.ExitStack() as streams:
-        try:
-            return launcher.launch(draft, lambda draft, startup: _session(launcher, draft, startup, wrapper, streams))
-        except (diagnosis.CannotExecute, diagnosis.ShellExited) as error:
-            failure = diagnosis.no_shell(draft.main, error)
-            failure.hints += ["or start this image's own program with kubectl secure run", *error.hints]
-            raise failure from error
+def preview_shell(session: Session, shell: ShellOptions) -> Object:
+    """For --dry-run: the pod as we would send it, or as the server would store it."""
+    facts = None if session.is_offline else _ShellFacts(session)
+    draft = _build(session, shell, facts)
+    if not facts or session.options.dry_run is DryRun.CLIENT:
+        return draft.pod
+    return _ShellLaunch(session, draft, facts).dry_run(draft)
+
+
+def run_shell(session: Session, shell: ShellOptions, command: UserCommand) -> int:
+    """Returns the command's exit code."""
+    facts = _ShellFacts(session)
+    draft = _build(session, shell, facts)
+    launch = _ShellLaunch(session, draft, facts)
+    wrapper = Wrapper.for_command(command, container_stays=not session.options.remove)
+    return run_in_new_container(launch, draft, wrapper)
+
+
+class _ShellFacts(LiveFacts):
+    """Its questions go out together, and warm the connections for later."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.client)
+        self.name = new_shell_name()
+        self._asks = session.options.dry_run is not DryRun.CLIENT
+        self._may_exec: Background[bool] | None = None
+
+    def caller(self) -> Caller | None:
+        if not self._asks:
+            return None
+        self._may_exec = self._ask_about("exec")
+        may_attach = self._ask_about("attach")
+        return Caller(owner_mark(self.client), may_attach.result())
+
+    def may_exec(self) -> bool:
+        return (self._may_exec or self._ask_about("exec")).result()
+
+    def _ask_about(self, subresource: str) -> Background[bool]:
+        return Background(lambda: may_stream(self.client, subresource, self.client.target.namespace, self.name))
+
+
+def _build(session: Session, shell: ShellOptions, facts: _ShellFacts | None) -> Draft:
+    config = session.config
+    chosen = shell.flags if shell.runtime is None else shell.flags.over(config.runtime(shell.runtime))
+    defaults = config.defaults.over(PodOptions(image=DEFAULT_IMAGE))
+    original = None
+    if shell.like:
+        defaults = defaults.as_defaults_for_a_copy()
+        original = _find_original(session.client, shell.like, shell, chosen)
+    options = config.with_mounts(chosen.over(defaults))
+    request = PodRequest(
+        facts.name if facts else new_shell_name(),
+        session.namespace,
+        options,
+        throwaway=session.options.remove,
+        grace_seconds=session.options.grace_seconds,
+        timeout=session.options.timeout,
+        accepted_fs_group=shell.flags.fs_group,
+        original=original,
+    )
+    draft = build_pod(request, facts)
+    note_options_without_effect(draft, options)
+    return draft
+
+
+def _find_original(client: Client, reference: str, shell: ShellOptions, chosen: PodOptions) -> Original:
+    workload = get_workload(client, reference)
+    template = pod_template(workload)
+    running = cache(lambda: as_running(client, workload, template))
+    return Original(reference, template, running, shell.container, shell.writable, chosen)
+
+
+class _ShellLaunch(CommandLaunch, PodLaunch):
+    def __init__(self, session: Session, draft: Draft, facts: _ShellFacts) -> None:
+        super().__init__(session)
+        self._selectors = SelectorCheck(self.client, draft.pod)
+        self._egress_notice: Background[str] | None = None
+        if not facts.may_exec():
+            raise lacking(self.client, Permission("create", "pods/exec"), draft.namespace, "enter the pod", "shell")
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        # The command has had its grace period already, unless it could not be reached.
+        if not (self.command and self.command.may_be_running):
+            self.removal_grace = 0
+        super().__exit__(kind, error, traceback)
+
+    def admit(self, draft: Draft) -> Admission:
+        admission = super().admit(draft)
+        self._selectors.refuse_if_selected(admission.returned)
+        return admission
+
+    def wait_until_usable(self, startup: ContainerStartup, keepalive: Keepalive | None) -> None:
+        watch = startup.watch
+        self.client.transport.warm_up(3)
+        self._egress_notice = Background(lambda: _egress_notice(self.client, watch.pod))
+
+        def waits_for_sidecars() -> bool:
+            return watch.may_read_pod and bool(diagnosis.unready_sidecars(watch.pod, startup.container))
+
+        # A mesh's proxy must be up before the command's first connection. That may outlast the first lease.
+        if waits_for_sidecars():
+            startup.wait(startup.has_started_or_is_hidden)
+            if keepalive and watch.may_read_pod:
+                keepalive.hold()
+            startup.wait(lambda: not waits_for_sidecars())
+
+    def show_notes(self, target: ContainerRef) -> None:
+        # The prompt does not wait for this notice.
+        if self._egress_notice and self._egress_notice.done_within(0) and self._egress_notice.result():
+            console.note(self._egress_notice.result())
+        if not self.session.options.remove:
+            console.note(f"keeping the pod; remove it with: {self.delete_command}")
+
+    def add_hints(self, failure: Failure) -> None:
+        if not isinstance(failure, diagnosis.CannotPull):
+            failure.hints.append("or start this image's own program with kubectl secure run")
 
 
 def _egress_notice(client: Client, pod: Object) -> str:
@@ -52,51 +167,3 @@ def _egress_notice(client: Client, pod: Object) -> str:
     from kubectl_secure.reach.own_pod import egress_notice
 
     return egress_notice(client, pod)
-
-
-def _session(
-    launcher: Launcher, draft: Draft, startup: Startup, wrapper: Wrapper, streams: contextlib.ExitStack
-) -> int:
-    monitor = startup.monitor
-    lifeline = Lifeline(launcher.client, monitor.namespace, monitor.name, draft.container)
-    streams.callback(lifeline.release)
-    launcher.client.transport.warm_up(3)
-    isolation = Background(lambda: _egress_notice(launcher.client, monitor.pod))
-
-    def hold_lifeline() -> None:
-        if lifetime.has_lifeline(draft):
-            lifeline.hold()
-
-    if monitor.sees_pod and diagnosis.unready_sidecars(monitor.pod, draft.container):
-        # A mesh's proxy must be up before the command's first connection. That may outlast the first lease.
-        startup.wait(lambda: startup.has_started() or not monitor.sees_pod)
-        if monitor.sees_pod:
-            hold_lifeline()
-        startup.wait(lambda: not (monitor.sees_pod and diagnosis.unready_sidecars(monitor.pod, draft.container)))
-    user = draft.main["securityContext"].get("runAsUser")
-    if draft.keeps_environment and user and user != draft.copied_user:
-        wrapper.default_home = HOME
-    place = Place(monitor.pod, draft.container)
-    command = RemoteCommand(launcher.client, place, wrapper, launcher.interrupts, draft.grace_seconds)
-    streams.callback(command.close)
-    try:
-        with command:
-            enter_when_started(command, startup)
-            hold_lifeline()
-            monitor.stop()
-            # Now or never: the prompt must not wait for it, and the terminal is about to be raw.
-            if isolation.done_within(0) and (notice := isolation.result()):
-                console.note(notice)
-            if not launcher.options.remove:
-                console.note(f"keeping the pod; remove it with: {launcher.delete_command}")
-            try:
-                return command.relay()
-            except StreamEnded as ending:
-                failure = why_cut(ending, monitor, draft.container)
-                if lifeline.refusal:
-                    failure.hints.append(f"the attach that keeps the container alive had failed: {lifeline.refusal}")
-                raise failure from ending
-    finally:
-        if command.may_be_running:
-            # The container's main process passes the kubelet's SIGTERM on to the command.
-            launcher.grace_seconds = draft.grace_seconds

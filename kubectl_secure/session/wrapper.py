@@ -1,16 +1,28 @@
 """The command line that runs the user's command under wrapper.sh, and the reading of the marks that it prints."""
 
+import contextlib
 import os
+import time
 from collections.abc import Sequence
+from functools import partial
 
-from kubectl_secure.errors import Unavailable
+from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.stream import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
+from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.podspec.scripts import script_command
+from kubectl_secure.session.context import UserCommand
+from kubectl_secure.session.relay import connected_input
+from kubectl_secure.session.side_streams import ClientWatch
+from kubectl_secure.terminal import stdio
+from kubectl_secure.terminal.signals import Interrupts
 
+READY_SECONDS = 60.0
+_STALLED_SECONDS = 1.0
 DIGITS = 8
 # Output that ends in the first bytes of the mark is held back until more arrives. 0xFE is in no UTF-8 text, so this
-# is rare. If nothing follows, a short start is let go, or a binary dialogue such as rsync's would wait for ever.
+# is rare. If nothing follows, a short start is released, or a binary dialogue such as rsync's would wait for ever.
 _FIRST_BYTE = b"\xfe"
-_COINCIDENCE = 4
+_SHORT_START_BYTES = 4
 # How long the wrapper waits, after the command's end, for a client that is still reading or has gone in silence.
 _LINGER_SECONDS = 24 * 3600
 _LINGER_SECONDS_IF_CONTAINER_STAYS = 3600
@@ -32,6 +44,11 @@ class Wrapper:
         # HOME for a user that has no passwd entry, if the container does not set one.
         self.default_home = ""
 
+    @classmethod
+    def for_command(cls, command: UserCommand, *, container_stays: bool) -> "Wrapper":
+        stdin, size = stdio.work_out_input(command.stdin, command.tty)
+        return cls(command.words, stdin=stdin, size=size, container_stays=container_stays)
+
     def argv(self) -> tuple[str, ...]:
         stdin = "pipe" if self.stdin else "none"
         if self.size:
@@ -47,7 +64,7 @@ class MarkReader:
     def __init__(self, mark: bytes) -> None:
         self._mark = mark
         self._held = b""
-        self._let_go = b""
+        self._released = b""
         self.number: int | None = None
         self._rest = b""
 
@@ -57,7 +74,7 @@ class MarkReader:
             self._rest += data
             return b""
         data = self._held + data
-        if self._let_go and (self._let_go + data[: len(self._mark)]).startswith(self._mark):
+        if self._released and (self._released + data[: len(self._mark)]).startswith(self._mark):
             raise Unavailable("the stream stalled just as the command ended, and stray bytes follow its output")
         start = data.find(self._mark)
         end = start + len(self._mark) + DIGITS
@@ -65,14 +82,17 @@ class MarkReader:
             digits = data[end - DIGITS : end]
             if not digits.isdigit():
                 raise Unavailable("a background process wrote over the command's exit code")
-            self.number, self._rest, self._held = int(digits), data[end:], b""
+            self.number = int(digits)
+            self._rest = data[end:]
+            self._held = b""
             return data[:start]
         if start < 0:
             start = data.rfind(_FIRST_BYTE, -len(self._mark))
             if start < 0 or not self._mark.startswith(data[start:]):
                 start = len(data)
-        if self._let_go:
-            self._let_go = self._let_go + data if self._mark.startswith(self._let_go + data) else b""
+        if self._released:
+            continued = self._released + data
+            self._released = continued if self._mark.startswith(continued) else b""
         self._held = data[start:]
         return data[:start]
 
@@ -80,9 +100,82 @@ class MarkReader:
         rest, self._rest = self._rest, b""
         return rest
 
-    def let_go(self) -> bytes:
+    def release_held(self) -> bytes:
         """Call when the stream has been quiet for a while."""
-        if not 0 < len(self._held) <= _COINCIDENCE:
+        if not 0 < len(self._held) <= _SHORT_START_BYTES:
             return b""
-        self._let_go, self._held = self._held, b""
-        return self._let_go
+        self._released, self._held = self._held, b""
+        return self._released
+
+
+class WrappedProcess:
+    """A command under the wrapper. Making one waits until it is ready, and raises StreamEnded if it never ran."""
+
+    def __init__(self, stream: Stream, wrapper: Wrapper) -> None:
+        self.stream = stream
+        self.wrapper = wrapper
+        channels = (STDOUT,) if wrapper.tty else (STDOUT, STDERR)
+        ready = {channel: MarkReader(wrapper.mark) for channel in channels}
+        self._read_ready_marks(ready)
+        self.pid = ready[STDOUT].number
+        self._early_output = {channel: reader.take_rest() for channel, reader in ready.items()}
+        self._readers = {channel: MarkReader(wrapper.mark) for channel in channels}
+
+    def _read_ready_marks(self, ready: dict[int, MarkReader]) -> None:
+        deadline = time.monotonic() + READY_SECONDS
+        # What comes before the mark is from the shell or the runtime, and never from the command.
+        before_mark = b""
+        try:
+            while any(reader.number is None for reader in ready.values()):
+                if time.monotonic() > deadline:
+                    raise StreamEnded(None, f"no sign of the command after {READY_SECONDS:g} s", cut=True)
+                channel, data = self.stream.read(QUIET_SECONDS) or (STDOUT, b"")
+                before_mark += ready[channel].feed(data) if channel in ready else data
+        except StreamEnded as ending:
+            self.stream.close()
+            printed = os.fsdecode(before_mark).strip()
+            reason = ending.message or printed
+            # Some runtimes print why a program cannot be run, and report only an exit code.
+            if printed and ending.exit_code:
+                reason = printed
+            was_ready = any(reader.number is not None for reader in ready.values())
+            raise StreamEnded(ending.exit_code, reason, cut=ending.cut or was_ready, relayed=ending.relayed) from None
+
+    def relay(self, interrupts: Interrupts, client_watch: ClientWatch | None) -> int:
+        """Returns the exit code once every stream has delivered its mark. Raises StreamEnded if one ends first."""
+        with connected_input(
+            self.stream, interrupts, stdin=self.wrapper.stdin, tty=self.wrapper.tty, client_watch=client_watch
+        ):
+            while any(reader.number is None for reader in self._readers.values()):
+                for channel, data in self._next_output():
+                    stdio.write_all(channel, data)
+        return self._readers[STDOUT].number or 0
+
+    def copy_remaining_output(self) -> None:
+        """Until the stream ends. Once our own output fails or stalls it is discarded, so that no trap blocks on it."""
+        shown = True
+        with contextlib.suppress(StreamEnded, Failure):
+            while True:
+                for channel, data in self._next_output():
+                    if shown and data:
+                        writing = Background(partial(_try_to_write, channel, data))
+                        shown = writing.done_within(_STALLED_SECONDS) and writing.result()
+
+    def _next_output(self) -> list[tuple[int, bytes]]:
+        piece = self._early_output.popitem() if self._early_output else self.stream.read(QUIET_SECONDS)
+        if not piece:
+            return [(channel, reader.release_held()) for channel, reader in self._readers.items()]
+        channel, data = piece
+        if channel not in self._readers:
+            return []
+        output = self._readers[channel].feed(data)
+        self._readers[channel].take_rest()  # From a background process, after the command's end.
+        return [(channel, output)]
+
+
+def _try_to_write(channel: int, data: bytes) -> bool:
+    try:
+        stdio.write_all(channel, data)
+    except Failure:
+        return False
+    return True

@@ -52,7 +52,7 @@ class Interrupts:
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGALRM)
 
     @property
-    def has_come(self) -> bool:
+    def was_interrupted(self) -> bool:
         return self._cause is not None
 
     def disarm(self) -> None:

@@ -3,6 +3,8 @@
 import json
 from subprocess import CompletedProcess
 
+OUR_LABELS = {"app.kubernetes.io/name": "kubectl-secure", "app.kubernetes.io/managed-by": "kubectl-secure"}
+
 
 def output(done: CompletedProcess) -> str:
     assert done.returncode == 0, done.stderr.decode()

@@ -2,6 +2,11 @@
 
 from pathlib import Path
 
+# main.sh ends if no heartbeat arrives within a lease. The first lease covers the time before the attach.
+HEARTBEAT_SECONDS = 20
+FIRST_LEASE_SECONDS = 120
+LEASE_SECONDS = 30 * 60
+
 _STOPPING = ("processes", "stop_processes")
 # The files whose functions each script calls.
 _INCLUDES = {

@@ -1,37 +1,10 @@
 """kubectl's ways of writing flags, and flags that are wrong."""
 
-import json
 import shlex
 
 import pytest
 
-from tests.harness.results import drafted, main_container, output, usage_error
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "shell -n=foo -o=json",
-        "shell -nfoo -ojson",
-        "-n foo shell --output json",
-        "--namespace=foo -v 2 shell --output=json",
-        "-v --namespace foo shell -qo json",
-        "-n bar shell -n foo -o json -- ls -n baz -o yaml",
-    ],
-)
-def test_flag_forms(workstation, line):
-    pod = json.loads(output(workstation("--dry-run=client", *line.split())))
-    assert pod["metadata"]["namespace"] == "foo"
-
-
-def test_a_bare_dry_run_leaves_the_name_and_switches_take_false(workstation):
-    done = workstation("run", "--dry-run", "web", "--image=i", "--rm=false", "-i=false")
-    assert output(done) == "pod/web created (dry run)\n"
-
-
-def test_short_switches_run_together(workstation):
-    container = main_container(drafted(workstation, "run", "web", "--image=i", "-it", "--attach=false"))
-    assert (container["stdin"], container["tty"]) == (True, True)
+from tests.harness.results import usage_error
 
 
 @pytest.mark.parametrize(

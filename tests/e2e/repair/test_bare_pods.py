@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.e2e.session.test_volumes import UNTOUCHED, private_file, state
 from tests.harness.admission.policy_namespace import RUN, each
 from tests.harness.admission.stand_ins import gatekeeper
+from tests.harness.claims import UNTOUCHED, private_file, state
 from tests.harness.cluster.waiting import wait_until
 
 OWNED = "has(object.metadata.ownerReferences) && size(object.metadata.ownerReferences) > 0"

@@ -7,11 +7,9 @@ import signal
 
 import pytest
 
-from kubectl_secure.podspec.ephemeral import Identity, declared_identity, ephemeral_draft
-from kubectl_secure.podspec.options import PodOptions
 from tests.harness.cluster.waiting import wait_until
 from tests.harness.results import output
-from tests.harness.target_pods import DISTROLESS, RESTRICTED, assert_untouched, container, get, pod_spec, rule, start
+from tests.harness.target_pods import DISTROLESS, RESTRICTED, assert_untouched, container, get, rule, start
 
 DEBUG = ("exec", "web", "--image=lab.invalid/root:1")
 WAIT = ("--", "sh", "-c", "setsid sleep 300 & echo up; sleep 301")
@@ -156,31 +154,3 @@ def test_the_offer_on_a_terminal(debugger):
     terminal.expect("/sleep 2147483647")
     assert (terminal.wait(), terminal.attributes()) == (5, terminal.attributes_before)
     assert_all_ended(debugger, 1)
-
-
-@pytest.mark.parametrize(
-    ("options", "target", "expected"),
-    [
-        ({}, Identity(7, 8), (7, 8, True)),
-        ({}, Identity(7, None), (7, None, True)),
-        ({}, Identity(), (65532, 65532, True)),
-        ({"uid": 9}, Identity(7, 8), (9, 9, True)),
-        ({"uid": 7}, Identity(7, 8), (7, 8, True)),
-        ({"gid": 0}, Identity(7, 8), (7, 0, True)),
-        ({"uid": 0}, Identity(7, 8), (0, 0, False)),
-    ],
-)
-def test_only_the_users_choices_are_asked_for(options, target, expected):
-    pod = {"metadata": {"name": "web"}, "spec": pod_spec(securityContext={"runAsNonRoot": True})}
-    draft = ephemeral_draft(pod, "app", "ours", PodOptions(image="i", **options), target)
-    assert tuple(map(draft.main["securityContext"].get, ("runAsUser", "runAsGroup", "runAsNonRoot"))) == expected
-    assert list(draft.asked["spec"]["ephemeralContainers"][0].get("securityContext", {}).values()) == [
-        *options.values()
-    ]
-    assert draft.pod["spec"] == pod["spec"] | {"ephemeralContainers": [draft.main]}
-
-
-def test_the_status_knows_the_user_better_than_the_spec():
-    pod = {"spec": pod_spec(securityContext={"runAsUser": 7})}
-    status = {"containerStatuses": [{"name": "app", "user": {"linux": {"uid": 7, "gid": 8}}}]}
-    assert (declared_identity(pod, "app"), declared_identity(pod | {"status": status}, "app")) == ((7, None), (7, 8))

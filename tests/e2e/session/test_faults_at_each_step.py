@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.e2e.session.ledger import INPUT, Ledger, assert_cleanup_finds_the_rest, left
 from tests.harness.cluster.messages import Reply
 from tests.harness.cluster.proxy import LOSE_REPLY, Proxy
+from tests.harness.ledger import INPUT, Ledger, assert_cleanup_finds_the_rest, left
 
 
 class Cut(Reply):

@@ -1,12 +1,6 @@
 """Faults that an attached `run` could take for success, or wait on for ever."""
 
-from types import SimpleNamespace
-
-import pytest
-
-from kubectl_secure.errors import Unavailable
-from kubectl_secure.session.logs import LogCopier
-from tests.e2e.session.ledger import INPUT, Ledger, left
+from tests.harness.ledger import INPUT, Ledger, left
 
 
 def test_an_attach_that_was_made_and_lost_is_not_an_empty_stdin(namespace, proxy):
@@ -20,12 +14,3 @@ def test_an_attach_that_was_made_and_lost_is_not_an_empty_stdin(namespace, proxy
     done = namespace.through(proxy).secure(*ledger.words("run", "job", "cat"), input=INPUT)
     assert (done.returncode, ledger.runs("job"), left(namespace)) == (69, 1, set())
     assert b"stdin" in done.stderr
-
-
-def test_a_log_is_not_read_for_ever_when_the_status_cannot_be():
-    answers = iter([[]] * 3)
-    client = SimpleNamespace(follow=lambda *_: next(answers))
-    outage = Unavailable("no status")
-    monitor = SimpleNamespace(namespace="n", name="p", pod={}, gone=False, failure=outage, wait=lambda *_: False)
-    with pytest.raises(Unavailable, match="no status"):
-        LogCopier(client, monitor, "main").copy_to_the_end()

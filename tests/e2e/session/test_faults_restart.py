@@ -1,6 +1,6 @@
 """The API server is killed and started again under running sessions."""
 
-from tests.e2e.session.ledger import INPUT, Ledger, assert_cleanup_finds_the_rest
+from tests.harness.ledger import INPUT, Ledger, assert_cleanup_finds_the_rest
 
 
 def test_a_restart_cuts_streams_and_the_log_is_resumed(make_cluster, make_namespace):

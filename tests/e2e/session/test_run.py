@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from kubectl_secure.session.logs import not_yet_seen
 from tests.harness.cluster.proxy import Relay
 from tests.harness.cluster.waiting import wait_until
 
@@ -92,19 +91,6 @@ def test_a_sidecar_does_not_keep_the_session_open(namespace):
     sidecar = '{"spec": {"containers": [{"name": "proxy", "image": "lab.invalid/distroless:1"}]}}'
     done = namespace.secure(*RUN, "--attach", "--overrides", sidecar, "--", "echo", "done")
     assert (done.returncode, done.stdout, namespace.pods()) == (0, b"done\n", [])
-
-
-@pytest.mark.parametrize(
-    ("log", "live", "missed"),
-    [
-        (b"a\nb\n", b"", b"a\r\nb\r\n"),
-        (b"a\nb\n", b"b\r\n$ ", b"a\r\n"),
-        (b"a\n", b"a\r\nb\r\n", b""),
-        (b"", b"x", b""),
-    ],
-)
-def test_early_terminal_output_is_joined_without_repeats(log, live, missed):
-    assert not_yet_seen(log, live) == missed
 
 
 def test_stdin_that_kubectl_carries_and_is_cut_is_not_success(namespace, proxy):

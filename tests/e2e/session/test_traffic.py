@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.e2e.session.test_like import template, workload
 from tests.harness.cluster.waiting import wait_until
 from tests.harness.cluster.webhook import Webhook
 from tests.harness.results import output
+from tests.harness.workloads import template, workload
 
 
 def service(**spec):

@@ -1,26 +1,10 @@
 """Opening a shell never changes the files on a volume."""
 
-import os
-
 import pytest
 
+from tests.harness.claims import UNTOUCHED, private_file, state
 from tests.harness.cluster.namespace import PERMISSIVE_PSP
-from tests.harness.results import drafted, output
-
-UNTOUCHED = (0o640, 999, 999)
-
-
-def private_file(namespace):
-    path = namespace.local_volume("data") / "file"
-    path.write_text("kept\n")
-    path.chmod(UNTOUCHED[0])
-    os.chown(path, 999, 999)
-    return path
-
-
-def state(path):
-    status = path.stat()
-    return status.st_mode & 0o7777, status.st_uid, status.st_gid
+from tests.harness.results import output
 
 
 # A volume for each case: the kubelet regroups a local volume only when no other pod has it mounted.
@@ -38,23 +22,6 @@ def test_the_configs_fs_group_gives_access_and_changes_nothing(namespace, comman
     done = namespace.secure(*command, "--config=config.yaml", "--mount=pvc:data", "--", "cat", "/mnt/data/file")
     assert (output(done), state(file)) == ("kept\n", UNTOUCHED)
     assert b"--fs-group 999" in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("flags", "fs_group"),
-    [
-        ([], 999),
-        (["--mount=pvc:data:ro"], 999),
-        (["--mount=pvc:data"], None),
-        (["--mount=pvc:data", "--fs-group=999"], 999),
-        (["--mount=pvc:data", '--overrides={"spec": {"securityContext": {"fsGroup": 999}}}'], 999),
-        (['--overrides={"spec": {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}}'], None),
-    ],
-)
-def test_the_configs_fs_group_stays_where_it_is_harmless_or_asked_for(workstation, flags, fs_group):
-    (workstation.home / "config.yaml").write_text("fsGroup: 999\n")
-    pod = drafted(workstation, "run", "job", "--image=i", "--config=config.yaml", *flags)
-    assert pod["spec"]["securityContext"].get("fsGroup") == fs_group
 
 
 @pytest.mark.parametrize("flags", [[], ["--writable"], ["--mount=pvc:data:/again"]])

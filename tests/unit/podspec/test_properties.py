@@ -1,5 +1,6 @@
 """The pure code against independent statements of the same rules."""
 
+import copy
 import json
 import re
 
@@ -11,10 +12,10 @@ from kubernetes.utils import parse_quantity as reference_quantity
 from kubectl_secure.errors import UsageError
 from kubectl_secure.objects.fields import containers, literal
 from kubectl_secure.objects.quantity import parse_quantity
-from kubectl_secure.podspec.draft import make_draft
+from kubectl_secure.podspec.build import bare_pod, with_defaults
+from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.options import PodOptions
 from kubectl_secure.podspec.overrides import apply_overrides, parse_overrides
-from kubectl_secure.podspec.request import bare_pod
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 texts = st.lists(st.sampled_from(["$", "$$", "(", ")", "A", "$(A)", "$(B)", " ", "\n", "é"])).map("".join)
@@ -71,7 +72,6 @@ def test_any_value_in_overrides_gives_a_hardened_pod_or_a_usage_error(kind):
                 asked = apply_overrides(bare_pod("web", None, "web"), patch, kind)
             except UsageError:
                 continue
-            pod = make_draft(
-                asked, next(containers(asked))["name"], "run", PodOptions(), try_image=False, timeout=None
-            ).pod
+            draft = Draft(asked, copy.deepcopy(asked), next(containers(asked))["name"], "run")
+            pod = with_defaults(draft, PodOptions(), try_image_user=False).pod
             assert all(c["securityContext"]["runAsNonRoot"] is not None for c in containers(pod)), json.dumps(patch)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubectl_secure.podspec import lifetime
-from kubectl_secure.podspec.draft import make_draft
+from kubectl_secure.podspec.build import apply_options, bare_pod, with_defaults
+from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.options import Amount, Mount, PodOptions
-from kubectl_secure.podspec.request import apply_options, bare_pod
 from kubectl_secure.refusals.parse import parse_refusal
 from kubectl_secure.repair.advice import refusal
 from kubectl_secure.repair.search import MAX_TRIES, MAX_TRIMS, Negotiation, NoAgreement
@@ -88,9 +88,11 @@ def check(draft, base, options):
 def test_repairs_keep_their_limits(options, purpose, script, relents_after):
     asked = bare_pod("pod", "namespace", "main")
     apply_options(asked, options)
-    base = make_draft(asked, "main", purpose, options, try_image=purpose != "shell", timeout=None)
+    base = with_defaults(
+        Draft(asked, copy.deepcopy(asked), "main", purpose), options, try_image_user=purpose != "shell"
+    )
     if purpose == "shell":
-        lifetime.hold_by_lifeline(base)
+        lifetime.run_while_attached(base)
     untouched, sent = copy.deepcopy(base), []
 
     def judge(draft):

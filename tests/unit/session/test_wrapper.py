@@ -22,12 +22,12 @@ def test_output_is_exact_however_it_is_cut_into_frames(pieces, false_start, code
 
 def test_a_mark_that_was_let_go_by_mistake_is_an_error():
     reader = MarkReader(MARK)
-    assert (reader.feed(b"out" + MARK[:2]), reader.let_go()) == (b"out", MARK[:2])
+    assert (reader.feed(b"out" + MARK[:2]), reader.release_held()) == (b"out", MARK[:2])
     with pytest.raises(Unavailable):
         reader.feed(MARK[2:] + b"00000000")
 
 
 def test_a_long_start_of_the_mark_is_never_let_go():
     reader = MarkReader(MARK)
-    assert reader.feed(MARK[:9]) + reader.let_go() + reader.feed(MARK[9:] + b"00000002") == b""
+    assert reader.feed(MARK[:9]) + reader.release_held() + reader.feed(MARK[9:] + b"00000002") == b""
     assert reader.number == 2
