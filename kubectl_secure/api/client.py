@@ -1,18 +1,16 @@
 """Kubernetes objects over the transport: get, list, create, delete, watch, and follow a log."""
 
 import json
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote
 
+from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError, ReplyLost
-from kubectl_secure.api.transport import BROKEN, Query, Transport
+from kubectl_secure.api.transport import CONNECTION_ERRORS, Query, Transport
 from kubectl_secure.errors import Unavailable, UsageError
 from kubectl_secure.kubeconfig.resolve import Target
-
-Object = dict[str, Any]
+from kubectl_secure.objects.fields import Object as Object
 
 PAGE_SIZE = 500
 _RETRY_PAUSES = (0.0, 0.25, 1.0)
@@ -24,9 +22,11 @@ def api_path(resource: str, namespace: str | None = None, name: str | None = Non
     for segment in (namespace, name):
         if segment is not None and (segment in ("", ".", "..") or "/" in segment):
             raise UsageError(f"{segment!r} is not a valid name")
-    segments = [*(("namespaces", namespace) if namespace else ()), plural, name, subresource]
-    tail = "/".join(quote(segment, safe="", errors="replace") for segment in segments if segment)
-    return f"/{'apis' if '/' in api else 'api'}/{api}/{tail}"
+    segments = ["namespaces", namespace] if namespace else []
+    segments += [segment for segment in (plural, name, subresource) if segment]
+    tail = "/".join(quote(segment, safe="", errors="replace") for segment in segments)
+    root = "apis" if "/" in api else "api"
+    return f"/{root}/{api}/{tail}"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Client:
         self.read_only = read_only
 
     def get(self, path: str, query: Query | None = None) -> Object:
-        return self._repeatable("GET", path, query or {}).body
+        return self._call_with_retries("GET", path, query or {}).body
 
     def find(self, path: str) -> Object | None:
         """The object, or None when it is absent or not ours to read."""
@@ -69,7 +69,8 @@ class Client:
         while True:
             page = self.get(path, page_query)
             yield from page.get("items") or []
-            if not (token := page.get("metadata", {}).get("continue")):
+            token = page.get("metadata", {}).get("continue")
+            if not token:
                 return
             page_query["continue"] = token
 
@@ -88,14 +89,15 @@ class Client:
 
     def review(self, path: str, body: Object) -> Object:
         """Ask one of the review APIs, which answer a POST and store nothing."""
-        status: Object = self._repeatable("POST", path, {}, body).body.get("status", {})
+        reply = self._call_with_retries("POST", path, {}, body)
+        status: Object = reply.body.get("status", {})
         return status
 
     def write(self, method: str, path: str, body: Object, *, dry_run: bool, manager: str = "kubectl-secure") -> Reply:
         """POST, PUT or PATCH. A real write is sent once: the caller decides what a lost reply means."""
         query = {"fieldValidation": "Strict", "fieldManager": manager}
         if dry_run:
-            return self._repeatable(method, path, query | {"dryRun": "All"}, body)
+            return self._call_with_retries(method, path, query | {"dryRun": "All"}, body)
         self._require_writable()
         return self._call(method, path, query, body)
 
@@ -108,7 +110,7 @@ class Client:
             "gracePeriodSeconds": grace_seconds,
         }
         try:
-            self._repeatable("DELETE", path, {}, options)
+            self._call_with_retries("DELETE", path, {}, options)
         except ApiError as error:
             if error.from_server and error.code in (404, 409):
                 return False
@@ -116,26 +118,26 @@ class Client:
         return True
 
     def watch(self, path: str, query: Query) -> Iterator[Object]:
-        """Events, until the server ends the watch. It is asked to end it before silence looks like a fault."""
+        """Events, until the server ends the watch. It is asked to end it before our own timeout would."""
         seconds = max(1, int(self.transport.reply_seconds * 2 / 3))
         exchange = self.transport.send("GET", path, {**query, "watch": "true", "timeoutSeconds": str(seconds)})
         try:
             for line in exchange.response:
                 yield json.loads(line)
-        except (*BROKEN, ValueError) as error:
+        except (*CONNECTION_ERRORS, ValueError) as error:
             raise self.transport.lost(error) from error
         finally:
             exchange.close()
 
     def follow(self, path: str, query: Query) -> Iterator[bytes]:
-        """The body as it arrives, however long the silences."""
+        """The body as it arrives, with no timeout."""
         exchange = self.transport.send("GET", path, query)
         exchange.socket.settimeout(None)
         try:
             while chunk := exchange.response.read1(2**16):
                 self.transport.heard()
                 yield chunk
-        except BROKEN as error:
+        except CONNECTION_ERRORS as error:
             raise self.transport.lost(error) from error
         finally:
             exchange.close()
@@ -144,29 +146,38 @@ class Client:
         if self.read_only:
             raise AssertionError("a write was attempted through a read-only client")
 
-    def _repeatable(self, method: str, path: str, query: Query, body: Object | None = None) -> Reply:
-        for pause in _RETRY_PAUSES:
+    def _call_with_retries(self, method: str, path: str, query: Query, body: Object | None = None) -> Reply:
+        """Only for a request that does no harm if the server receives it twice."""
+        for is_last in attempts(*_RETRY_PAUSES):
             try:
-                return self._call(method, path, query, body)
-            except ReplyLost as error:
-                if isinstance(error.__cause__, TimeoutError):
+                reply = self._call(method, path, query, body)
+                break
+            except (ReplyLost, ApiError) as error:
+                if is_last or not _is_transient(error):
                     raise
-            except ApiError as error:
-                if error.code < 500 or error.is_denial:
-                    raise
-            time.sleep(pause)
-        return self._call(method, path, query, body)
+        return reply
 
     def _call(self, method: str, path: str, query: Query, body: Object | None) -> Reply:
         headers = {"Accept": "application/json"}
         if not self.target.disable_compression:
             headers["Accept-Encoding"] = "gzip"
+        content = None
         if body is not None:
-            headers["Content-Type"] = f"application/{'strategic-merge-patch+' if method == 'PATCH' else ''}json"
-        exchange = self.transport.send(
-            method, path, query, None if body is None else json.dumps(body).encode(), headers
-        )
+            content = json.dumps(body).encode()
+            is_patch = method == "PATCH"
+            headers["Content-Type"] = "application/strategic-merge-patch+json" if is_patch else "application/json"
+        exchange = self.transport.send(method, path, query, content, headers)
         try:
-            return Reply(dict(json.loads(self.transport.finish(exchange))), exchange.warnings)
-        except (ValueError, TypeError) as error:
-            raise Unavailable(f"{self.target.server} did not answer as a Kubernetes API server does") from error
+            answer = json.loads(self.transport.finish(exchange))
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise Unavailable(f"{self.target.server} did not answer as a Kubernetes API server does")
+        return Reply(answer, exchange.warnings)
+
+
+def _is_transient(error: ReplyLost | ApiError) -> bool:
+    if isinstance(error, ApiError):
+        return error.code >= 500 and not error.is_denial
+    # A request that timed out has already used all the time that it was given.
+    return not isinstance(error.__cause__, TimeoutError)

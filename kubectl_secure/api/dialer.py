@@ -27,7 +27,7 @@ class Dialer:
         self._lock = threading.Lock()
         self._context: ssl.SSLContext | None = None
         self._key_pair: tuple[bytes, bytes] | None = None
-        # TLS inside TLS is emulated by an object that can only block.
+        # python-socks emulates TLS inside TLS with a blocking socket, and streams and pooling need non-blocking ones.
         self.supports_streams: bool = not (target.secure and target.proxy and target.proxy.scheme == "https")
 
     def connect(self, timeout: float) -> socket.socket:
@@ -38,7 +38,7 @@ class Dialer:
             if target.proxy:
                 return self._tunnel(target.proxy, context, timeout)
             connection = socket.create_connection((target.host, target.port), timeout)
-            _tune(connection)
+            _set_tcp_options(connection)
             return context.wrap_socket(connection, server_hostname=self._server_name) if context else connection
         except OSError as error:
             raise _explain(error, target, timeout) from error
@@ -51,42 +51,53 @@ class Dialer:
         key_pair = self._authenticator.client_certificate()
         with self._lock:
             if self._context is None:
-                self._context, self._key_pair = build_context(self._target, key_pair), key_pair
+                self._context = build_context(self._target, key_pair)
+                self._key_pair = key_pair
             elif key_pair != self._key_pair:
-                # Certificate and key files are replaced one after the other. In between, the old pair serves.
+                # Certificate and key files are replaced one after the other. In between, the old pair is used.
                 with suppress(UsageError):
-                    self._context, self._key_pair = build_context(self._target, key_pair), key_pair
+                    self._context = build_context(self._target, key_pair)
+                    self._key_pair = key_pair
             return self._context
 
     def _tunnel(self, proxy: Proxy, context: ssl.SSLContext | None, timeout: float) -> socket.socket:
         from python_socks import ProxyConnectionError, ProxyError, ProxyType
-        from python_socks.sync.v2 import Proxy as Client
+        from python_socks.sync.v2 import Proxy as ProxyClient
 
         kind = ProxyType.SOCKS5 if proxy.scheme.startswith("socks") else ProxyType.HTTP
-        # kubectl checks an https proxy against the cluster's authority too.
-        proxy_context = (context or self._tls_context()) if proxy.scheme == "https" else None
-        client = Client(kind, proxy.host, proxy.port, proxy.username, proxy.password, True, proxy_context)
+        proxy_context = None
+        if proxy.scheme == "https":
+            # kubectl checks an https proxy against the cluster's authority too.
+            proxy_context = context or self._tls_context()
+        client = ProxyClient(
+            kind, proxy.host, proxy.port, proxy.username, proxy.password, rdns=True, proxy_ssl=proxy_context
+        )
         try:
             stream = client.connect(self._target.host, self._target.port, timeout=timeout)
         except (OSError, ProxyError, ValueError) as error:
             cause = error.__cause__ if isinstance(error, ProxyConnectionError) and error.__cause__ else error
+            is_variable = proxy.setting.startswith("$")
             raise Unavailable(
                 f"cannot reach {self._target.server} through the proxy {proxy}: {_reason(cause, timeout)}",
-                f"Check {proxy.setting}" + (", or add the server to NO_PROXY." if proxy.setting[0] == "$" else "."),
+                f"Check {proxy.setting}, or add the server to NO_PROXY." if is_variable else f"Check {proxy.setting}.",
             ) from error
-        _tune(stream.socket)
+        _set_tcp_options(stream.socket)
+        if context is None:
+            return cast(socket.socket, stream.socket)
         try:
-            return cast(socket.socket, (stream.start_tls(self._server_name, context) if context else stream).socket)
+            return cast(socket.socket, stream.start_tls(self._server_name, context).socket)
         except BaseException:
             stream.close()
             raise
 
 
-def _tune(connection: Any) -> None:
+def _set_tcp_options(connection: Any) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _TCP_OPTIONS.items():
-        with suppress(AttributeError, OSError):  # Each system has only some of them.
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        # Each system has only some of them.
+        if hasattr(socket, name):
+            with suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _explain(error: OSError, target: Target, timeout: float) -> Unavailable:
@@ -112,7 +123,8 @@ def _reason(error: BaseException, timeout: float) -> str:
             return f"its certificate is for another name ({error.verify_message.rstrip('.')})"
         return f"its certificate is not trusted ({error.verify_message})"
     if isinstance(error, ssl.SSLError):
-        return f"the TLS handshake failed ({(error.reason or 'connection closed').lower().replace('_', ' ')})"
+        reason = (error.reason or "connection closed").lower().replace("_", " ")
+        return f"the TLS handshake failed ({reason})"
     if isinstance(error, socket.gaierror):
         return f"its name cannot be resolved ({error.strerror})"
     if isinstance(error, TimeoutError):
@@ -121,5 +133,5 @@ def _reason(error: BaseException, timeout: float) -> str:
         return "its user name or password holds a character that the protocol cannot carry"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
-    # A proxy's own words.
+    # The message comes from a proxy, so it may hold anything.
     return "".join(filter(str.isprintable, str(error)))[:200]

@@ -19,19 +19,19 @@ _TAIL_BYTES = 2048
 
 
 class KubectlStream:
-    """kubectl's own complaints arrive on the stderr channel, and the last of them is the ending's message."""
+    """kubectl's own errors arrive on the stderr channel, and the last line is the message of StreamEnded."""
 
     def __init__(self, target: Target, request: StreamRequest, heard: Callable[[], None]) -> None:
         self._heard = heard
-        argv = [*kubectl_command(target), request.verb, "--quiet", "--namespace", request.namespace]
-        argv += ["--container", request.container, f"--stdin={request.stdin}", f"--tty={request.tty}", request.pod]
-        argv += ["--", *request.command] if request.command else []
+        argv = kubectl_command(target) + _arguments(request)
         if request.tty:
-            ours, child_input = os.openpty()
+            our_input, child_input = os.openpty()
             tty.setraw(child_input)
-            our_input, our_output, child_output = ours, os.dup(ours), os.dup(child_input)
+            our_output = os.dup(our_input)
+            child_output = os.dup(child_input)
         else:
-            (child_input, our_input), (our_output, child_output) = os.pipe(), os.pipe()
+            child_input, our_input = os.pipe()
+            our_output, child_output = os.pipe()
         our_errors, child_errors = os.pipe()
         # A process group of its own, so that Ctrl-C reaches us alone and the pod is removed in order.
         self._process = subprocess.Popen(
@@ -45,29 +45,32 @@ class KubectlStream:
         for descriptor in (child_input, child_output, child_errors):
             os.close(descriptor)
         self._input = os.fdopen(our_input, "wb", buffering=0)
-        self._channels = {os.fdopen(our_output, "rb", buffering=0): STDOUT}
-        self._channels[os.fdopen(our_errors, "rb", buffering=0)] = STDERR
-        self._errors = b""
+        self._channels = {
+            os.fdopen(our_output, "rb", buffering=0): STDOUT,
+            os.fdopen(our_errors, "rb", buffering=0): STDERR,
+        }
+        self._stderr_tail = b""
 
     def read(self, timeout: float) -> tuple[int, bytes] | None:
         while self._channels:
-            ready = select.select(list(self._channels), [], [], timeout)[0]
-            if not ready:
+            readable, _, _ = select.select(list(self._channels), [], [], timeout)
+            if not readable:
                 return None
-            channel = self._channels.pop(ready[0])
-            with contextlib.suppress(OSError):  # A pseudo-terminal ends with EIO.
-                if data := ready[0].read(2**16):
-                    self._heard()
-                    self._channels[ready[0]] = channel  # To the back, so that neither channel starves.
-                    if channel == STDERR:
-                        self._errors = (self._errors + data)[-_TAIL_BYTES:]
-                    return channel, data
-            ready[0].close()
-        code = self._process.wait()
-        last_line = self._errors.decode(errors="replace").strip().rpartition("\n")[2]
-        if code == 0 or last_line.endswith(f"command terminated with exit code {code}"):
-            raise StreamEnded(code, relayed=True)
-        raise StreamEnded(None, last_line.removeprefix("error: ") or f"kubectl ended with code {code}", relayed=True)
+            pipe = readable[0]
+            channel = self._channels.pop(pipe)
+            try:
+                data = pipe.read(2**16)
+            except OSError:  # A pseudo-terminal ends with EIO.
+                data = b""
+            if not data:
+                pipe.close()
+                continue
+            self._heard()
+            self._channels[pipe] = channel  # It is now last, so the other channel is read first next time.
+            if channel == STDERR:
+                self._stderr_tail = (self._stderr_tail + data)[-_TAIL_BYTES:]
+            return channel, data
+        raise self._wait_for_exit()
 
     def write(self, data: bytes) -> None:
         try:
@@ -80,7 +83,7 @@ class KubectlStream:
         self._input.close()
 
     def wait_until_received(self) -> None:
-        """kubectl does not say."""
+        """kubectl gives no way to know, so this returns at once."""
 
     def resize(self, columns: int, rows: int) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -90,3 +93,18 @@ class KubectlStream:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+
+    def _wait_for_exit(self) -> StreamEnded:
+        code = self._process.wait()
+        last_line = self._stderr_tail.decode(errors="replace").strip().rpartition("\n")[2]
+        if code == 0 or last_line.endswith(f"command terminated with exit code {code}"):
+            return StreamEnded(code, relayed=True)
+        return StreamEnded(None, last_line.removeprefix("error: ") or f"kubectl ended with code {code}", relayed=True)
+
+
+def _arguments(request: StreamRequest) -> list[str]:
+    arguments = [request.verb, "--quiet", "--namespace", request.namespace, "--container", request.container]
+    arguments += [f"--stdin={request.stdin}", f"--tty={request.tty}", request.pod]
+    if request.command:
+        arguments += ["--", *request.command]
+    return arguments

@@ -1,4 +1,4 @@
-"""Overlap round trips. Unlike concurrent.futures, a call that hangs cannot keep the process from exiting."""
+"""Make requests in parallel. Unlike concurrent.futures, a call that hangs cannot keep the process from exiting."""
 
 import threading
 from collections.abc import Callable
@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 
 class Background(Generic[T]):
+    """Starts the call at once in a daemon thread. `result` returns its value or raises its error."""
+
     def __init__(self, call: Callable[[], T]) -> None:
         self._call = call
         self._error: BaseException | None = None

@@ -1,4 +1,4 @@
-"""The API server's way of saying no."""
+"""The errors of a request: the API server's Status responses, and replies that never came."""
 
 import json
 from typing import Any
@@ -7,7 +7,7 @@ from kubectl_secure.errors import Failure, Refused, Unavailable, UsageError
 
 
 class ApiError(Failure):
-    """An HTTP error. `from_server` is false when the body is no Status, and so was written by something in between."""
+    """An HTTP error. `from_server` is false when the body is not a Status, as with a proxy's error page."""
 
     def __init__(self, code: int, body: bytes) -> None:
         status = _status(body)
@@ -24,7 +24,8 @@ class ApiError(Failure):
             kind = Refused
         elif self.from_server and code in (400, 404, 409, 422):
             kind = UsageError
-        self.exit_code, self.outcome = kind.exit_code, kind.outcome
+        self.exit_code = kind.exit_code
+        self.outcome = kind.outcome
         if self.message == "Unauthorized":
             self.message = "the cluster does not accept your credential (HTTP 401)"
             self.hints = ["log in again, or choose another --context or --user"]
@@ -36,12 +37,12 @@ class ApiError(Failure):
 
     @property
     def is_forbidden_or_absent(self) -> bool:
-        """For what is only nice to know, either answer means that it is unknown."""
+        """For optional information, both 403 and 404 mean that it is unknown."""
         return self.code in (403, 404)
 
     @property
     def is_denial(self) -> bool:
-        """A webhook chooses its own code, so even a 500 can be a verdict."""
+        """A webhook chooses its own code, so even a 500 can be a denial."""
         return "denied the request" in self.message
 
 

@@ -1,4 +1,4 @@
-"""What an exec or attach stream offers, whichever way it travels."""
+"""The interface of an exec or attach stream, which a websocket and a child kubectl both implement."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -19,6 +19,7 @@ class StreamRequest:
     stdin: bool = True
     output: bool = True
     tty: bool = False
+    # The command must be told when stdin ends.
     needs_eof: bool = False
 
     @property
@@ -29,7 +30,7 @@ class StreamRequest:
 class StreamEnded(Exception):
     """`exit_code` is None when the server reported an error of its own, or, with `cut`, reported nothing.
 
-    With `relayed`, the word is kubectl's, which cannot tell a cut from success.
+    With `relayed`, the result comes from kubectl, which cannot tell a disconnect from success.
     """
 
     def __init__(self, exit_code: int | None, message: str = "", *, cut: bool = False, relayed: bool = False) -> None:

@@ -9,7 +9,8 @@ from kubectl_secure.api.stream import Stream, StreamRequest
 from kubectl_secure.api.websocket import WebSocketStream
 from kubectl_secure.terminal.console import console
 
-V5, V4 = "v5.channel.k8s.io", "v4.channel.k8s.io"
+V5 = "v5.channel.k8s.io"
+V4 = "v4.channel.k8s.io"
 
 
 def open_stream(client: Client, request: StreamRequest) -> Stream:
@@ -53,7 +54,7 @@ def _open_websocket(client: Client, request: StreamRequest) -> Stream:
 
 
 def _spdy_may_work(error: ApiError) -> bool:
-    """A websocket needs the `get` verb, which SPDY does not. Proxies and older runtimes refuse in their own words."""
+    """A websocket needs the `get` verb, which SPDY does not. Proxies and older runtimes refuse without a Status."""
     if not error.from_server:
         return error.code not in (401, 429, 502, 504) and not is_not_there_yet(error.message)
     return "cannot get resource" in error.message or "Upgrade request required" in error.message
@@ -61,5 +62,5 @@ def _spdy_may_work(error: ApiError) -> bool:
 
 def is_not_there_yet(message: str) -> bool:
     """The answers that mean the container does not exist yet, and so that nothing was run."""
-    signs = ("does not have a host assigned", "pod does not exist", "container not found", "not found in pod")
-    return any(sign in message for sign in signs)
+    phrases = ("does not have a host assigned", "pod does not exist", "container not found", "not found in pod")
+    return any(phrase in message for phrase in phrases)

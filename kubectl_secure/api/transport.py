@@ -19,16 +19,17 @@ from kubectl_secure.kubeconfig.resolve import Target
 from kubectl_secure.terminal.console import console
 
 Query = Mapping[str, str | Sequence[str]]
-BROKEN = (OSError, http.client.HTTPException)
+CONNECTION_ERRORS = (OSError, http.client.HTTPException)
 
 CONNECT_SECONDS = 10.0
 REPLY_SECONDS = 45.0  # An admission webhook may take 30.
 THROTTLED_TRIES = 6
 RESTART_SECONDS = 90.0
+_MAX_RETRY_AFTER_SECONDS = 10
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
-class _ExactResponse(http.client.HTTPResponse):
+class _UpgradeResponse(http.client.HTTPResponse):
     """Reads no further than the headers, because what follows an upgrade belongs to the websocket."""
 
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
@@ -64,23 +65,27 @@ class Transport:
         self._authenticator = Authenticator(target)
         self.dialer = Dialer(target, self._authenticator)
         self._idle: list[socket.socket] = []
+        # When the latest response came by our clock, and its Date header.
+        self._latest_date = 0.0, ""
+        # When the server last sent anything, and when a connection to it last broke, by the monotonic clock.
         self.heard_at = time.monotonic()
-        self._dated = 0.0, ""
         self.lost_at = float("-inf")
 
     def send(
         self, method: str, path: str, query: Query, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> Exchange:
         """Raises ApiError on all but a success or an upgrade. A 401 or 429 was not acted on, so it is retried."""
-        url = (
-            self.target.path_prefix + path + ("?" + urlencode(query, doseq=True, errors="surrogateescape")).rstrip("?")
-        )
-        may_refresh, throttled = True, 0
+        url = self.target.path_prefix + path
+        query_string = urlencode(query, doseq=True, errors="surrogateescape")
+        if query_string:
+            url += f"?{query_string}"
+        may_refresh = True
+        tries_throttled = 0
         while True:
             started = time.monotonic()
             exchange = self._round_trip(method, url, body, headers or {})
             self.heard()
-            self._dated = time.time(), exchange.response.getheader("Date", "")
+            self._latest_date = time.time(), exchange.response.getheader("Date", "")
             code = exchange.response.status
             # The query is left out: that of an exec holds the user's command line.
             console.debug(f"{method} {path} {code} in {(time.monotonic() - started) * 1000:.0f} ms")
@@ -90,9 +95,9 @@ class Transport:
             if code == 401 and may_refresh and self._authenticator.refresh():
                 may_refresh = False
                 self.drop_idle()  # They were opened with the old client certificate.
-            elif code == 429 and (throttled := throttled + 1) < THROTTLED_TRIES:
-                after = exchange.response.getheader("Retry-After", "")
-                time.sleep(min(int(after), 10) if after.isdecimal() else 0.25 * 2**throttled)
+            elif code == 429 and tries_throttled + 1 < THROTTLED_TRIES:
+                tries_throttled += 1
+                time.sleep(_throttling_pause(exchange.response, tries_throttled))
             else:
                 raise error
 
@@ -100,7 +105,7 @@ class Transport:
         """Read the whole body, and keep the connection for the next request."""
         try:
             body = exchange.response.read()
-        except BROKEN as error:
+        except CONNECTION_ERRORS as error:
             exchange.close()
             raise self.lost(error) from error
         if exchange.response.will_close or not self.dialer.supports_streams:
@@ -114,8 +119,10 @@ class Transport:
         return body
 
     def warm_up(self, count: int) -> None:
-        """Shake hands in the background now, for requests that will come at a moment when time counts."""
-        for _ in range(count if self.dialer.supports_streams else 0):
+        """Open connections in the background, so that later requests need not wait for a TLS handshake."""
+        if not self.dialer.supports_streams:
+            return
+        for _ in range(count):
             Background(lambda: self._idle.append(self._connect()))
 
     def drop_idle(self) -> None:
@@ -128,11 +135,14 @@ class Transport:
 
     def clock_skew(self) -> float | None:
         """How far our clock is ahead of the server's, by the last answer's date, which counts whole seconds."""
-        received, date = self._dated
+        received, date = self._latest_date
         stated = email.utils.parsedate_tz(date)
-        return round(received - email.utils.mktime_tz(stated) - 0.5) if stated else None
+        if not stated:
+            return None
+        return round(received - email.utils.mktime_tz(stated) - 0.5)
 
     def heard(self) -> None:
+        """Record that the server has just sent something."""
         self.heard_at = time.monotonic()
 
     def may_be_restarting(self) -> bool:
@@ -140,10 +150,12 @@ class Transport:
         return time.monotonic() - self.lost_at < RESTART_SECONDS
 
     def probe(self) -> None:
+        """Raises unless a new connection can be opened."""
         self._connect().close()
         self.heard()
 
     def lost(self, error: Exception) -> ReplyLost:
+        """Record that a connection broke, and return the error to raise for it."""
         self.lost_at = time.monotonic()
         if isinstance(error, TimeoutError):
             return ReplyLost(f"{self.target.server} did not answer within {self.reply_seconds:g} s")
@@ -153,24 +165,27 @@ class Transport:
         credentials = self._authenticator.headers()
         connection = http.client.HTTPConnection(self.target.host, self.target.port)
         connection.default_port = 443 if self.target.secure else 80
-        connection.sock = sock = self._socket()
+        sock = self._idle_or_new_socket()
+        connection.sock = sock
         try:
             sock.settimeout(self.reply_seconds)
             connection.putrequest(method, url, skip_accept_encoding=True)
-            for name, value in (*credentials, *headers.items(), ("User-Agent", f"kubectl-secure/{__version__}")):
+            for name, value in credentials + list(headers.items()):
                 connection.putheader(name, value)
+            connection.putheader("User-Agent", f"kubectl-secure/{__version__}")
             if body is not None:
                 connection.putheader("Content-Length", str(len(body)))
             connection.endheaders(body)
-            response = (_ExactResponse if "Upgrade" in headers else http.client.HTTPResponse)(sock, method=method)
+            response_class = _UpgradeResponse if "Upgrade" in headers else http.client.HTTPResponse
+            response = response_class(sock, method=method)
             response.begin()
-        except BROKEN as error:
+        except CONNECTION_ERRORS as error:
             sock.close()
             self.drop_idle()
             raise self.lost(error) from error
         return Exchange(sock, response)
 
-    def _socket(self) -> socket.socket:
+    def _idle_or_new_socket(self) -> socket.socket:
         while True:
             try:
                 sock = self._idle.pop()
@@ -187,3 +202,11 @@ class Transport:
 
     def _connect(self) -> socket.socket:
         return self.dialer.connect(min(CONNECT_SECONDS, self.reply_seconds))
+
+
+def _throttling_pause(response: http.client.HTTPResponse, tries: int) -> float:
+    """The seconds to wait after a 429: what the server asks for, or else twice as long each time."""
+    retry_after = response.getheader("Retry-After", "")
+    if retry_after.isdecimal():
+        return min(int(retry_after), _MAX_RETRY_AFTER_SECONDS)
+    return 0.25 * 2.0**tries

@@ -16,10 +16,12 @@ from websockets.protocol import Protocol, Side, State
 
 from kubectl_secure.api.stream import STDERR, STDIN, STDOUT, StreamEnded
 
+# The channels besides stdin, stdout and stderr.
 STATUS, RESIZE, CLOSE = 3, 4, 255
 # client-go's figures.
 PING_SECONDS = 5.0
 SILENCE_SECONDS = 61.0
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class WebSocketStream:
@@ -37,18 +39,19 @@ class WebSocketStream:
         self._sending = threading.Lock()  # Keeps one frame's bytes together.
         self._closed = threading.Event()
         self._frames: collections.deque[Frame] = collections.deque()
-        self._channel: int | None = None
+        self._channel: int | None = None  # Of the message being read, which may span several frames.
         self._status = b""
-        self._silence = 0.0
+        self._silent_seconds = 0.0
         self._writes = 0
         self._writes_acknowledged = 0
-        threading.Thread(target=self._ping, daemon=True).start()
+        threading.Thread(target=self._ping_until_closed, daemon=True).start()
 
     def read(self, timeout: float) -> tuple[int, bytes] | None:
         while True:
             while self._frames:
-                if piece := self._unpack(self._frames.popleft()):
-                    return piece
+                output = self._unpack(self._frames.popleft())
+                if output:
+                    return output
             if not self._receive():
                 started = time.monotonic()
                 if not self._wait(timeout, sending=False):
@@ -75,7 +78,7 @@ class WebSocketStream:
         with self._state_lock:
             if not self._closed.is_set():
                 self._closed.set()
-                # This wakes the threads that wait on the socket. The last of them to let go closes it.
+                # This wakes the threads that wait on the socket. It is closed when its last reference goes.
                 with contextlib.suppress(OSError):
                     self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -83,7 +86,7 @@ class WebSocketStream:
         self._writes += 1
         self._protocol.send_binary(bytes([STDIN]) + data)
 
-    def _ping(self) -> None:
+    def _ping_until_closed(self) -> None:
         with contextlib.suppress(StreamEnded):
             while not self._closed.wait(PING_SECONDS):
                 self._send_ping()
@@ -93,13 +96,14 @@ class WebSocketStream:
         self._send(lambda: self._protocol.send_ping(self._writes.to_bytes(8, "big")))
 
     def _count_silence(self, seconds: float) -> None:
-        # Behind stdin that the command has not read yet, our pings wait too, so silence proves nothing.
+        # Pings queue behind stdin that the command has not read yet, so until then no pong is expected.
         if self._writes == self._writes_acknowledged:
-            self._silence += seconds
-        if self._silence > SILENCE_SECONDS:
+            self._silent_seconds += seconds
+        if self._silent_seconds > SILENCE_SECONDS:
             raise StreamEnded(None, f"no answer to pings for {SILENCE_SECONDS:g} s", cut=True)
 
     def _unpack(self, frame: Frame) -> tuple[int, bytes] | None:
+        """The channel and data of a frame that holds output. Other frames only update our state."""
         data = bytes(frame.data)
         if frame.opcode is Opcode.CLOSE:
             raise self._ending("the server closed it")
@@ -110,22 +114,26 @@ class WebSocketStream:
         if frame.opcode is Opcode.BINARY:
             self._channel = None
         if self._channel is None and data:
-            self._channel, data = data[0], data[1:]
+            self._channel = data[0]
+            data = data[1:]
         if self._channel == STATUS:
             self._status += data
-        return (self._channel, data) if self._channel in (STDOUT, STDERR) and data else None
+        if self._channel in (STDOUT, STDERR) and data:
+            return self._channel, data
+        return None
 
     def _receive(self) -> bool:
+        """Queue the frames that have arrived. False if there was nothing to read."""
         with self._state_lock:
             try:
                 data = b"" if self._closed.is_set() else self._socket.recv(2**16)
-            except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            except _WOULD_BLOCK:
                 return False
             except OSError as error:
                 raise self._ending(error.strerror or str(error)) from error
             if not data or self._protocol.parser_exc:
                 raise self._ending("the connection was closed")
-            self._silence = 0.0
+            self._silent_seconds = 0.0
             self._heard()
             self._protocol.receive_data(data)
             self._frames.extend(event for event in self._protocol.events_received() if isinstance(event, Frame))
@@ -142,21 +150,24 @@ class WebSocketStream:
                         with self._state_lock:
                             if self._closed.is_set():
                                 raise BrokenPipeError
-                            pending = pending[self._socket.send(pending) :]
-                    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+                            sent = self._socket.send(pending)
+                        pending = pending[sent:]
+                    except _WOULD_BLOCK:
                         self._wait(1.0, sending=True)
             except (OSError, InvalidState) as error:
                 raise StreamEnded(None, "the connection was closed", cut=True) from error
 
     def _wait(self, timeout: float, *, sending: bool) -> bool:
-        sockets = [self._socket]
-        return any(select.select([] if sending else sockets, sockets if sending else [], [], timeout))
+        if sending:
+            return any(select.select([], [self._socket], [], timeout))
+        return any(select.select([self._socket], [], [], timeout))
 
-    def _ending(self, cut: str) -> StreamEnded:
+    def _ending(self, reason: str) -> StreamEnded:
+        """How the command ended, by the server's Status. If none came, this is a disconnect for `reason`."""
         try:
             status = json.loads(self._status)
         except ValueError:
-            return StreamEnded(None, cut, cut=True)
+            return StreamEnded(None, reason, cut=True)
         if status.get("status") == "Success":
             return StreamEnded(0)
         causes = (status.get("details") or {}).get("causes") or []

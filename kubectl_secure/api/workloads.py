@@ -2,9 +2,11 @@
 
 import copy
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import UsageError
+from kubectl_secure.objects.fields import Object, dig
+from kubectl_secure.objects.kinds import RUNNING_KINDS, SERVICE, WORKLOAD_KINDS, Kind, find_kind
 
 # Plural: API and short name.
 KINDS = {
@@ -17,7 +19,7 @@ KINDS = {
     "jobs": ("batch/v1", "job"),
     "cronjobs": ("batch/v1", "cj"),
 }
-_WITH_SERVICES = KINDS | {"services": ("v1", "svc")}
+_PHASE_ORDER = {"Running": 0, "Unknown": 1, "Pending": 2}
 _OPERATORS = {
     "In": "{key} in ({values})",
     "NotIn": "{key} notin ({values})",
@@ -28,81 +30,104 @@ _OPERATORS = {
 
 def get_workload(client: Client, reference: str, namespace: str | None = None, *, services: bool = False) -> Object:
     """A bare name is a pod's, as it is to kubectl."""
-    kinds = _WITH_SERVICES if services else KINDS
-    kind, _, name = reference.rpartition("/")
-    word = kind.lower().partition(".")[0] or "pod"
-    for plural, (api, short) in kinds.items():
-        if word in (plural, plural[:-1], short):
-            return client.get(api_path(plural, namespace or client.target.namespace, name, api))
-    raise UsageError(f"{kind!r} is not a kind of workload; use one of {', '.join(plural[:-1] for plural in kinds)}")
+    kinds: list[Kind] = list(RUNNING_KINDS)
+    if services:
+        kinds.append(SERVICE)
+    type_name, _, name = reference.rpartition("/")
+    kind = find_kind(type_name.partition(".")[0] or "pod", kinds)
+    if kind is None:
+        choices = ", ".join(each.name.lower() for each in kinds)
+        raise UsageError(f"{type_name!r} is not a kind of workload; use one of {choices}")
+    return client.get(api_path(kind.plural, namespace or client.target.namespace, name, kind.api_version))
 
 
 def pods_of(client: Client, workload: Object) -> list[Object]:
-    """A CronJob's pods are those of its active Jobs."""
-    kind, namespace = workload["kind"], workload["metadata"]["namespace"]
-    if kind == "Pod":
+    """The pods that a workload or a Service selects. A CronJob's pods are those of its active Jobs."""
+    kind = SERVICE if workload["kind"] == SERVICE.name else WORKLOAD_KINDS[workload["kind"]]
+    namespace = workload["metadata"]["namespace"]
+    if kind.name == "Pod":
         return [workload]
-    if kind == "CronJob":
-        active = workload.get("status", {}).get("active") or []
-        jobs = (get_workload(client, f"job/{job['name']}", namespace) for job in active)
-        return [pod for job in jobs for pod in pods_of(client, job)]
+    if kind.name == "CronJob":
+        pods = []
+        for job in dig(workload, "status", "active") or []:
+            pods += pods_of(client, get_workload(client, f"job/{job['name']}", namespace))
+        return pods
     selector = workload["spec"].get("selector") or {}
-    terms = _terms({"matchLabels": selector} if kind in ("Service", "ReplicationController") else selector)
-    if not terms:  # An empty selector would list every pod.
-        raise UsageError(f"{kind.lower()}/{workload['metadata']['name']} has no selector, so it names no pod")
-    return list(client.items(api_path("pods", namespace), {"labelSelector": ",".join(terms)}))
+    query = _selector_query({"matchLabels": selector} if kind.has_plain_selector else selector)
+    if not query:  # An empty selector would list every pod.
+        raise UsageError(f"{kind.name.lower()}/{workload['metadata']['name']} has no selector, so it names no pod")
+    return list(client.items(api_path("pods", namespace), {"labelSelector": query}))
 
 
 def as_running(client: Client, workload: Object, template: Object) -> Object:
     """The template, with the labels, annotations and resources that its controller and admission add to a real pod."""
-    try:
-        pods = pods_of(client, workload)
-    except ApiError as error:
-        if not error.is_forbidden_or_absent:
-            raise
-        pods = []
-    if workload["kind"] == "StatefulSet":  # Its first pod, whose claims are the ones that the template names.
-        first = (workload["spec"].get("ordinals") or {}).get("start", 0)
-        pods = [pod for pod in pods if pod["metadata"]["name"] == f"{workload['metadata']['name']}-{first}"]
-    if workload["kind"] != "Pod":  # Not those that only share its labels, as another shell may.
-        owner = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(workload["kind"], workload["kind"])
-        pods = [
-            pod for pod in pods if any(each["kind"] == owner for each in pod["metadata"].get("ownerReferences", []))
-        ]
-    if not pods:
+    pod = _newest_own_pod(client, workload)
+    if pod is None:
         return template
-    # The newest pod may still be of an older template, and then the template wins.
-    pod = max(pods, key=lambda each: str(each["metadata"]["creationTimestamp"]))
+    # The newest pod may still be of an older template, so the template's own values win.
     result = copy.deepcopy(template)
     metadata = result.setdefault("metadata", {})
-    for kind in ("labels", "annotations"):
-        metadata[kind] = (pod["metadata"].get(kind) or {}) | (metadata.get(kind) or {})
-    for kind in ("containers", "initContainers"):
-        live = {each["name"]: each.get("resources") or {} for each in pod["spec"].get(kind) or []}
-        for container in result["spec"].get(kind) or []:
+    for key in ("labels", "annotations"):
+        metadata[key] = (pod["metadata"].get(key) or {}) | (metadata.get(key) or {})
+    for key in ("containers", "initContainers"):
+        live_resources = {each["name"]: each.get("resources") or {} for each in pod["spec"].get(key) or []}
+        for container in result["spec"].get(key) or []:
             own = container.get("resources") or {}
-            added = live.get(container["name"], {})
-            container["resources"] = {side: added.get(side, {}) | own.get(side, {}) for side in ("limits", "requests")}
+            live = live_resources.get(container["name"], {})
+            container["resources"] = {side: live.get(side, {}) | own.get(side, {}) for side in ("limits", "requests")}
     return result
 
 
-def _terms(selector: Object) -> list[str]:
-    return [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()] + [
-        _OPERATORS[term["operator"]].format(key=term["key"], values=",".join(term.get("values") or []))
-        for term in selector.get("matchExpressions") or []
-    ]
-
-
 def preference(pod: Object) -> tuple[object, ...]:
-    """Sorts first the pod that kubectl would enter: its podutils.ActivePods, reversed."""
+    """A sort key that puts first the pod that kubectl would enter. It is kubectl's podutils.ActivePods, reversed."""
     status = pod.get("status", {})
-    ready = [c for c in status.get("conditions") or [] if (c["type"], c["status"]) == ("Ready", "True")]
+    is_ready = False
+    ready_since = ""
+    for condition in status.get("conditions") or []:
+        if condition["type"] == "Ready" and condition["status"] == "True":
+            is_ready = True
+            ready_since = condition.get("lastTransitionTime") or "~"  # This sorts after every timestamp.
+            break
+    restarts = [container["restartCount"] for container in status.get("containerStatuses") or []]
     return (
         not pod["spec"].get("nodeName"),
-        {"Running": 0, "Unknown": 1, "Pending": 2}.get(status.get("phase"), 3),
-        not ready,
+        _PHASE_ORDER.get(status.get("phase"), len(_PHASE_ORDER)),
+        not is_ready,
         "deletionTimestamp" in pod["metadata"],
-        (ready[0].get("lastTransitionTime") or "~") if ready else "",
-        max((container["restartCount"] for container in status.get("containerStatuses") or []), default=0),
+        ready_since,
+        max(restarts, default=0),
         pod["metadata"]["creationTimestamp"],
     )
+
+
+def _newest_own_pod(client: Client, workload: Object) -> Object | None:
+    """None if the workload has no pod, or we may not list them."""
+    try:
+        pods = pods_of(client, workload)
+    except ApiError as error:
+        if error.is_forbidden_or_absent:
+            return None
+        raise
+    kind = WORKLOAD_KINDS[workload["kind"]]
+    if kind.name == "StatefulSet":
+        # Only its first pod has the claims that a copy of the template names.
+        first_ordinal = dig(workload, "spec", "ordinals", "start") or 0
+        first_name = f"{workload['metadata']['name']}-{first_ordinal}"
+        pods = [pod for pod in pods if pod["metadata"]["name"] == first_name]
+    if kind.name != "Pod":
+        # A pod may only share the workload's labels, as another `shell --like` does.
+        pods = [pod for pod in pods if _has_owner(pod, kind.pod_owner)]
+    return max(pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]), default=None)
+
+
+def _has_owner(pod: Object, kind: str) -> bool:
+    return any(owner["kind"] == kind for owner in pod["metadata"].get("ownerReferences", []))
+
+
+def _selector_query(selector: Object) -> str:
+    """A LabelSelector as the value of `labelSelector`."""
+    terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
+    for expression in selector.get("matchExpressions") or []:
+        values = ",".join(expression.get("values") or [])
+        terms.append(_OPERATORS[expression["operator"]].format(key=expression["key"], values=values))
+    return ",".join(terms)

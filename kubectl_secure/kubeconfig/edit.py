@@ -11,15 +11,20 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from kubectl_secure.errors import Unavailable, UsageError
+from kubectl_secure.objects import shapes
 from kubectl_secure.yamltext.replacement import remove_abandoned, replace_file, temporary_file
+from kubectl_secure.yamltext.settings import parse_settings
 from kubectl_secure.yamltext.splice import Splicer
 from kubectl_secure.yamltext.tree import parse
 
 _LOCK_SECONDS = 2.0
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
+_ENCODING_OF_BOM = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    b"": "utf-8",
+}
 
 
 class KubeconfigEdit:
@@ -30,27 +35,36 @@ class KubeconfigEdit:
         self._real = Path(os.path.realpath(file))
         if not self._real.is_file():
             raise UsageError(f"{file} is not a regular file, so it cannot be edited")
-        with self._reporting():
+        with self._reporting_os_errors():
             self._original = self._real.read_bytes()
-        self._mark = next(mark for mark in _MARKS if self._original.startswith(mark))
-        self._text = self._original[len(self._mark) :].decode(_MARKS[self._mark])
+        self._bom = next(bom for bom in _ENCODING_OF_BOM if self._original.startswith(bom))
+        self._text = self._original.removeprefix(self._bom).decode(_ENCODING_OF_BOM[self._bom])
 
     def set_user(self, name: str, key: str, value: object, replacing: Collection[str], whole: dict[str, Any]) -> None:
-        """`whole` is the entry as it is to be, for one that has no lines of its own: an alias, a merge or null."""
+        """Set one field of a user, and remove those in `replacing`.
+
+        `whole` is the entry as it is to be. It is written out if the entry is an alias, a merge or null.
+        """
         root = parse(self._text)
-        expected, users, splicer = _data(self._text), root.get("users"), Splicer(self._text, root, flow_as_json=True)
-        if not users or not users.children:
-            raise self._tangled(name)
-        index = next((at for at, item in enumerate(expected["users"]) if item and item.get("name") == name), None)
-        if index is None or not (item := users.children[index]).pairs:
-            raise self._tangled(name)
-        if (user := item.get("user")) and user.pairs and not user.get("<<"):
-            splicer.put(user, key, value, replacing=replacing)
-            others = {field: old for field, old in expected["users"][index]["user"].items() if field not in replacing}
-            expected["users"][index]["user"] = others | {key: _as_read(value)}
+        expected = self._read(self._text)
+        users = root.get("users")
+        indexes = [index for index, item in shapes.entries(expected.get("users")) if item.get("name") == name]
+        if not users or not users.children or not indexes:
+            raise self._cannot_edit_alone(name)
+        item_node = users.children[indexes[0]]
+        expected_item = expected["users"][indexes[0]]
+        if not item_node.pairs:
+            raise self._cannot_edit_alone(name)
+
+        splicer = Splicer(self._text, root, flow_as_json=True)
+        user_node = item_node.get("user")
+        if user_node and user_node.pairs and not user_node.get("<<"):
+            splicer.put(user_node, key, value, replacing=replacing)
+            kept = {field: old for field, old in expected_item["user"].items() if field not in replacing}
+            expected_item["user"] = kept | self._as_read({key: value})
         else:
-            splicer.put(item, "user", whole)
-            expected["users"][index]["user"] = _as_read(whole)
+            splicer.put(item_node, "user", whole)
+            expected_item["user"] = self._as_read(whole)
         self._accept(splicer.result(), expected, name)
 
     def replace_token(self, old: str, new: str) -> bool:
@@ -61,9 +75,10 @@ class KubeconfigEdit:
         return True
 
     def add(self, kind: str, name: str, fields: dict[str, Any]) -> None:
-        item, expected = {"name": name, kind: fields}, _data(self._text)
-        present = expected.get(f"{kind}s")
-        expected[f"{kind}s"] = [*(present if isinstance(present, list) else ()), _as_read(item)]
+        """Add a cluster, user or context."""
+        item = {"name": name, kind: fields}
+        expected = self._read(self._text)
+        expected[f"{kind}s"] = [*shapes.list_or_empty(expected.get(f"{kind}s")), self._as_read(item)]
         root = parse(self._text)
         splicer = Splicer(self._text, root, flow_as_json=True)
         splicer.append(root, f"{kind}s", item)
@@ -75,58 +90,66 @@ class KubeconfigEdit:
 
     @contextlib.contextmanager
     def trial_copy(self) -> Iterator[Path]:
-        """Beside the file, so that relative paths lead to the same places."""
+        """A temporary copy with the edits made. It is beside the file, so that relative paths still work."""
         for folder in (self.file.parent, self._real.parent):
             remove_abandoned(folder)
-        with contextlib.ExitStack() as held:
-            with self._reporting():
-                copy = held.enter_context(temporary_file(self.file.parent, self._encoded()))
-                # Its stdin ends when this process does, even by SIGKILL, and it then removes the copy.
-                remover = ["/bin/sh", "-c", 'read -r line; command -p rm -f -- "$1"', "sh", str(copy)]
-                quiet = subprocess.DEVNULL
-                held.enter_context(
-                    subprocess.Popen(remover, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
-                )
+        with contextlib.ExitStack() as stack:
+            with self._reporting_os_errors():
+                copy = stack.enter_context(temporary_file(self.file.parent, self._encoded()))
+                stack.enter_context(_start_remover(copy))
             yield copy
 
     def save(self) -> None:
-        with self._reporting(), contextlib.ExitStack() as held:
+        with self._reporting_os_errors(), contextlib.ExitStack() as stack:
             # kubectl locks the name that it was given, which may be either of these.
             for path in dict.fromkeys((self._real, self.file.parent.resolve() / self.file.name)):
-                held.enter_context(_kubectl_lock(path))
+                stack.enter_context(_kubectl_lock(path))
             replace_file(self.file, self._original, self._encoded())
 
     def _encoded(self) -> bytes:
-        return self._mark + self._text.encode(_MARKS[self._mark])
+        return self._bom + self._text.encode(_ENCODING_OF_BOM[self._bom])
+
+    def _read(self, text: str) -> Any:
+        """The data goes through JSON, so that an alias is a copy and a change to its anchor shows."""
+        data = parse_settings(text.encode(), self.file)
+        return json.loads(json.dumps(data, default=str))
+
+    def _as_read(self, mapping: dict[str, Any]) -> Any:
+        """With its numbers and booleans as text, as they will be read back."""
+        return self._read(json.dumps(mapping, ensure_ascii=False))
 
     def _accept(self, text: str, expected: object, name: str) -> None:
-        with contextlib.suppress(yaml.YAMLError):
-            if _data(text) == expected:
-                self._text = text
-                return
-        raise self._tangled(name)
+        try:
+            actual = self._read(text)
+        except UsageError:
+            raise self._cannot_edit_alone(name) from None
+        if actual != expected:
+            raise self._cannot_edit_alone(name)
+        self._text = text
 
-    def _tangled(self, name: str) -> UsageError:
+    def _cannot_edit_alone(self, name: str) -> UsageError:
         return UsageError(
             f"{self.file}: {name!r} cannot be written without changing other entries, as happens with YAML anchors",
             "give that entry lines of its own, and run this again",
         )
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _reporting_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise Unavailable(f"cannot edit {self.file}: {error.strerror}") from error
 
 
-def _data(text: str) -> Any:
-    """Through JSON, so that an alias is a copy and a change to its anchor shows."""
-    return json.loads(json.dumps(next(yaml.load_all(text, yaml.CBaseLoader))))
-
-
-def _as_read(value: object) -> Any:
-    return _data(json.dumps(value, ensure_ascii=False))
+def _start_remover(file: Path) -> "subprocess.Popen[bytes]":
+    """A process that removes the file when its stdin ends, which happens even if we are ended by SIGKILL."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r line; command -p rm -f -- "$1"', "sh", str(file)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,8 @@ from kubectl_secure.errors import Unavailable
 from kubectl_secure.exec_credential import EXEC_INFO, V1, V1BETA1
 from kubectl_secure.kubeconfig.kuberc import permitted_command
 from kubectl_secure.kubeconfig.load import Entry
+from kubectl_secure.objects import shapes
+from kubectl_secure.objects.fields import dig
 
 WAIT_SECONDS = 600.0  # Long enough for a login in a browser.
 
@@ -41,8 +43,11 @@ class ExecPlugin:
 
     @classmethod
     def parse(cls, stanza: Entry) -> "ExecPlugin":
-        command, version = stanza.text("command"), stanza.text("apiVersion")
-        mode = stanza.text("interactiveMode") or ("IfAvailable" if version == V1BETA1 else "")
+        command = stanza.text("command")
+        version = stanza.text("apiVersion")
+        mode = stanza.text("interactiveMode")
+        if not mode and version == V1BETA1:
+            mode = "IfAvailable"
         environment = tuple((item.text("name"), item.text("value")) for item in stanza.children("env"))
         if not command:
             raise stanza.fault("exec needs a command")
@@ -70,14 +75,7 @@ class ExecPlugin:
         interactive = self.interactive_mode != "Never" and terminal_is_free()
         if self.interactive_mode == "Always" and not interactive:
             raise self._failed("needs a terminal on stdin (interactiveMode: Always)")
-        spec = {"interactive": interactive} | ({"cluster": cluster} if cluster else {})
-        request = json.dumps({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec}, default=str)
-        environment = {**os.environ, **dict(self.environment), EXEC_INFO: request}
-        if rejected:
-            certificate = rejected.key_pair[0].decode() if rejected.key_pair else ""
-            environment["KUBECTL_SECURE_REJECTED"] = fingerprint(
-                rejected.authorization.removeprefix("Bearer "), certificate
-            )
+        environment = self._environment(interactive, cluster, rejected)
         try:
             done = subprocess.run(
                 [executable, *self.arguments],
@@ -100,11 +98,27 @@ class ExecPlugin:
             raise self._failed(f"failed with exit code {done.returncode}")
         return self._credential(done.stdout)
 
+    def _environment(
+        self, interactive: bool, cluster: dict[str, Any] | None, rejected: Credential | None
+    ) -> dict[str, str]:
+        spec: dict[str, Any] = {"interactive": interactive}
+        if cluster:
+            spec["cluster"] = cluster
+        request = {"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec}
+        environment = os.environ | dict(self.environment)
+        environment[EXEC_INFO] = json.dumps(request, default=str)
+        if rejected:
+            token = rejected.authorization.removeprefix("Bearer ")
+            certificate = rejected.key_pair[0].decode() if rejected.key_pair else ""
+            environment["KUBECTL_SECURE_REJECTED"] = fingerprint(token, certificate)
+        return environment
+
     def _credential(self, output: bytes) -> Credential:
         reply = _decode(output)
         if not isinstance(reply, dict) or reply.get("kind", "ExecCredential") != "ExecCredential":
             raise self._failed("did not print an ExecCredential")
-        if reply.get("apiVersion") not in ((V1, V1BETA1) if self.any_version else (self.api_version,)):
+        accepted_versions = (V1, V1BETA1) if self.any_version else (self.api_version,)
+        if reply.get("apiVersion") not in accepted_versions:
             raise self._failed(f"did not answer in {self.api_version}, the apiVersion that the kubeconfig asks for")
         status = reply.get("status")
         if not isinstance(status, dict):
@@ -144,37 +158,45 @@ def fingerprint(token: str, certificate: str) -> str:
 
 def cluster_extension(cluster: Entry) -> Any:
     """The cluster's settings for plugins, with the numbers and booleans that our kubeconfig reader leaves as text."""
-
-    def find(entry: dict[str, Any]) -> Any:
-        items = Entry("cluster", cluster.name, cluster.file, entry).children("extensions")
-        named = (item.fields for item in items if item.fields.get("name") == "client.authentication.k8s.io/exec")
-        return next(named, {}).get("extension")
-
-    as_text = find(cluster.fields)
+    as_text = _exec_extension(cluster.children("extensions"))
     if as_text is None or cluster.file is None or not cluster.file.is_file():
         return as_text
     try:
         typed = yaml.load(cluster.file.read_bytes(), yaml.CSafeLoader)
-        return next(find(item["cluster"]) for item in typed["clusters"] if str(item["name"]) == cluster.name)
-    except (OSError, yaml.YAMLError, ValueError, LookupError, TypeError, StopIteration):
+    except (OSError, yaml.YAMLError, ValueError):  # PyYAML raises ValueError for a date such as 2001-13-45.
         return as_text
+    for _, item in shapes.entries(dig(typed, "clusters")):
+        if str(item.get("name")) == cluster.name:
+            typed_cluster = replace(cluster, fields=item).child("cluster")
+            return _exec_extension(typed_cluster.children("extensions"))
+    return as_text
+
+
+def _exec_extension(extensions: list[Entry]) -> Any:
+    for item in extensions:
+        if item.fields.get("name") == "client.authentication.k8s.io/exec":
+            return item.fields.get("extension")
+    return None
 
 
 def _decode(output: bytes) -> object:
     """client-go's decoder takes YAML too, and a few hand-written plugins rely on that."""
     try:
-        return json.loads(output) if output.lstrip().startswith(b"{") else yaml.load(output, yaml.BaseLoader)
+        if output.lstrip().startswith(b"{"):
+            return json.loads(output)
+        return yaml.load(output, yaml.BaseLoader)
     except (ValueError, RecursionError, yaml.YAMLError):
         return None
 
 
 def terminal_is_free() -> bool:
-    """A terminal in raw mode belongs to a running session, and a plugin's prompt would steal its keys."""
+    """A terminal in raw mode belongs to a running session, and a plugin's prompt would take its input."""
     if not os.isatty(0):
         return False
     import termios
 
     try:
-        return bool(termios.tcgetattr(0)[3] & termios.ICANON)
+        local_modes = termios.tcgetattr(0)[3]
     except termios.error:
         return False
+    return bool(local_modes & termios.ICANON)

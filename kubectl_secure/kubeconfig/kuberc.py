@@ -1,4 +1,4 @@
-"""kuberc's credential plugin policy. A kubeconfig can name any program, and this is the user's say in which may run."""
+"""kuberc's credential plugin policy. A kubeconfig can name any program, and this policy limits which may run."""
 
 import os
 from pathlib import Path
@@ -28,8 +28,10 @@ def permitted_command(command: str, kuberc: str | None = None) -> str:
     # As in client-go: no globs, no following of symbolic links, and no look at the arguments.
     allowed = _allowlist(preferences)
     resolved = which(command)
-    if command in allowed or (resolved and any(resolved in (entry, which(entry)) for entry in allowed)):
+    if command in allowed:
         return resolved or command
+    if resolved and any(resolved in (entry, which(entry)) for entry in allowed):
+        return resolved
     raise preferences.fault(
         f"credential plugin {command!r} is not in credentialPluginAllowlist", "If you trust it, add it to that list."
     )
@@ -43,9 +45,10 @@ def _load(flag: str | None) -> Entry:
     variable = os.environ.get("KUBERC")
     if not flag and (variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false"):
         return Entry("kuberc")
-    explicit = flag or variable
     file = kuberc_path(flag)
-    return Entry("kuberc", file=file, fields=read_settings(file) if explicit else read_if_present(file) or {})
+    # A file that the user named must exist.
+    settings = read_settings(file) if flag or variable else read_if_present(file)
+    return Entry("kuberc", file=file, fields=settings or {})
 
 
 def _allowlist(preferences: Entry) -> list[str]:

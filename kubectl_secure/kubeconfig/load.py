@@ -3,23 +3,27 @@
 The Python client's loader is no substitute: it lets the last file's current-context win, and drops impersonation.
 """
 
-import binascii
 import os
 from base64 import b64decode
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from kubectl_secure.errors import UsageError
+from kubectl_secure.errors import InputError, UsageError
+from kubectl_secure.objects import shapes
 from kubectl_secure.yamltext.settings import read_settings
 
 # YAML 1.1, which is what kubectl reads.
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+_MAX_FILE_BYTES = 16 * 2**20
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A cluster, user or context, or a mapping inside one. Its readers check types and never quote a value."""
+    """A cluster, user or context, or a mapping inside one. Its methods check types, and no error quotes a value."""
 
     kind: str
     name: str = ""
@@ -27,17 +31,13 @@ class Entry:
     fields: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def fault(self, problem: str, *hints: str) -> UsageError:
+        """An error that names this entry and its file."""
         where = f"{self.file}: " if self.file else ""
         what = f"{self.kind} {self.name!r}: " if self.name else ""
         return UsageError(where + what + problem, *hints)
 
     def text(self, key: str) -> str:
-        value = self.fields.get(key)
-        if value is not None and not isinstance(value, str):
-            raise self.fault(f"{key} must be text")
-        if value and "\0" in value:
-            raise self.fault(f"{key} holds a NUL character")
-        return value or ""
+        return self._as_text(self.fields.get(key), key)
 
     def boolean(self, key: str) -> bool:
         value = _BOOLEANS.get(str(self.fields.get(key) or "false").lower())
@@ -46,37 +46,45 @@ class Entry:
         return value
 
     def path(self, key: str) -> str:
-        """A relative path follows the file that holds it."""
+        """A relative path starts from the folder of the file that holds it."""
         value = self.text(key)
         if not value or os.path.isabs(value) or self.file is None:
             return value
         return os.path.normpath(self.file.parent / value)
 
     def data(self, key: str) -> bytes:
+        """The decoded value of a base64 field."""
         try:
             return b64decode(self.text(key).replace("\n", "").replace("\r", ""), validate=True)
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise self.fault(f"{key} is not base64") from None
 
     def texts(self, key: str) -> tuple[str, ...]:
-        return tuple(replace(self, fields={key: item}).text(key) for item in self._items(key))
+        items = self._checked(shapes.sequence, self.fields.get(key), key)
+        return tuple(self._as_text(item, key) for item in items)
 
     def child(self, key: str) -> "Entry":
-        return self._nested(key, self.fields.get(key))
+        return self._as_entry(self.fields.get(key), key)
 
     def children(self, key: str) -> list["Entry"]:
-        return [self._nested(f"each item of {key}", item) for item in self._items(key)]
+        items = self._checked(shapes.sequence, self.fields.get(key), key)
+        return [self._as_entry(item, f"each item of {key}") for item in items]
 
-    def _items(self, key: str) -> list[Any]:
-        value = self.fields.get(key)
-        if value is not None and not isinstance(value, list):
-            raise self.fault(f"{key} must be a list")
-        return value or []
+    def _as_text(self, value: object, what: str) -> str:
+        text = self._checked(shapes.text, value, what, "text")
+        if "\0" in text:
+            raise self.fault(f"{what} holds a NUL character")
+        return text
 
-    def _nested(self, label: str, value: object) -> "Entry":
-        if value is not None and not isinstance(value, dict):
-            raise self.fault(f"{label} must be a mapping")
-        return replace(self, fields=value or {})
+    def _as_entry(self, value: object, what: str) -> "Entry":
+        return Entry(self.kind, self.name, self.file, self._checked(shapes.mapping, value, what))
+
+    def _checked(self, check: Callable[..., T], *arguments: object) -> T:
+        """A wrong shape in a kubeconfig is a usage error, and not bad input."""
+        try:
+            return check(*arguments)
+        except InputError as error:
+            raise self.fault(error.message) from None
 
 
 @dataclass
@@ -101,20 +109,22 @@ def load(explicit: str | None = None) -> Kubeconfig:
     """`--kubeconfig`, which must exist; or else those files of $KUBECONFIG that do; or else ~/.kube/config."""
     if explicit:
         names = [explicit]
-    elif listed := os.environ.get("KUBECONFIG"):
-        names = listed.split(os.pathsep)
+    elif os.environ.get("KUBECONFIG"):
+        names = os.environ["KUBECONFIG"].split(os.pathsep)
     else:
         names = [os.path.expanduser("~/.kube/config")]
-    config = Kubeconfig(searched=list(dict.fromkeys(Path(os.path.abspath(name)) for name in names if name)))
+    paths = [Path(os.path.abspath(name)) for name in names if name]
+    config = Kubeconfig(searched=list(dict.fromkeys(paths)))
     for file in config.searched:
-        if (settings := read_settings(file) if explicit else read_if_present(file)) is not None:
+        settings = read_settings(file) if explicit else read_if_present(file)
+        if settings is not None:
             _merge(config, Entry("file", file=file, fields=settings))
             config.files.append(file)
     return config
 
 
 def read_if_present(file: Path) -> dict[str, Any] | None:
-    """Only absence is forgiven: to skip an unreadable file would be to use some other file's cluster."""
+    """None only if the file is absent. Skipping an unreadable one would select some other file's cluster."""
     try:
         return read_settings(file)
     except UsageError as error:
@@ -127,7 +137,7 @@ def read_file(path: str, purpose: str, entry: Entry) -> bytes:
     """A certificate, key or token that an entry or a flag points to."""
     try:
         with open(path, "rb") as file:
-            content = file.read(2**24)
+            content = file.read(_MAX_FILE_BYTES)
     except OSError as error:
         raise entry.fault(f"cannot read {purpose} {path}: {error.strerror}") from error
     if not content.strip():
@@ -138,8 +148,10 @@ def read_file(path: str, purpose: str, entry: Entry) -> bytes:
 def _merge(config: Kubeconfig, document: Entry) -> None:
     if document.text("kind") not in ("", "Config") or document.text("apiVersion") not in ("", "v1"):
         raise document.fault("not a kubeconfig: expected apiVersion v1 and kind Config")
-    if (current := document.text("current-context")) and not config.current_context:
-        config.current_context, config.current_context_file = current, document.file
+    current = document.text("current-context")
+    if current and not config.current_context:
+        config.current_context = current
+        config.current_context_file = document.file
     for kind, merged in (("cluster", config.clusters), ("user", config.users), ("context", config.contexts)):
         seen = set()
         for item in document.children(f"{kind}s"):
@@ -147,4 +159,5 @@ def _merge(config: Kubeconfig, document: Entry) -> None:
             if name in seen:
                 raise document.fault(f"{kind} {name!r} is defined twice")
             seen.add(name)
-            merged.setdefault(name, replace(item, kind=kind, name=name).child(kind))
+            named = replace(item, kind=kind, name=name)
+            merged.setdefault(name, named.child(kind))

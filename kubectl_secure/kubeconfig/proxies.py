@@ -3,12 +3,12 @@
 import ipaddress
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.load import Entry
+from kubectl_secure.objects import shapes
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _EXPECTED = "must be an http://, https:// or socks5:// URL"
@@ -29,41 +29,47 @@ class Proxy:
 
 
 def choose_proxy(cluster: Entry, secure: bool, host: str, port: int) -> Proxy | None:
-    if url := cluster.text("proxy-url"):
-        if (proxy := _parse(url, f"proxy-url in {cluster.file}")) is None:
+    url = cluster.text("proxy-url")
+    if url:
+        proxy = _parse(url, f"proxy-url in {cluster.file}")
+        if proxy is None:
             raise cluster.fault(f"proxy-url {_EXPECTED}")
         return proxy
-    name, url = _variable("HTTPS_PROXY" if secure else "HTTP_PROXY")
-    if not url or bypasses(host, port, _variable("NO_PROXY")[1]):
+    variable = _variable_in_effect("HTTPS_PROXY" if secure else "HTTP_PROXY")
+    url = os.environ.get(variable, "")
+    no_proxy = os.environ.get(_variable_in_effect("NO_PROXY"), "")
+    if not url or bypasses(host, port, no_proxy):
         return None
-    if (proxy := _parse(url if "://" in url else f"http://{url}", f"${name}")) is None:
-        raise UsageError(f"${name} {_EXPECTED}")
+    proxy = _parse(url if "://" in url else f"http://{url}", f"${variable}")
+    if proxy is None:
+        raise UsageError(f"${variable} {_EXPECTED}")
     return proxy
 
 
 def bypasses(host: str, port: int, no_proxy: str) -> bool:
-    """Whether the proxy variables leave this server alone. Names are never resolved to decide."""
-    address = _address(host)
+    """Whether this server is reached directly in spite of the proxy variables. Names are never resolved to decide."""
+    address = shapes.address(host)
     if host == "localhost" or (address is not None and address.is_loopback):
         return True
-    for rule in (rule.strip() for rule in no_proxy.lower().split(",")):
-        if rule == "*":
-            return True
-        if "/" in rule:
-            with suppress(ValueError):
-                if address is not None and address in ipaddress.ip_network(rule, strict=False):
-                    return True
-            continue
-        with_port = re.fullmatch(r"\[(.*)\]:(\d*)", rule) or re.fullmatch(r"([^:]*):(\d*)", rule)
-        name, only_port = with_port.groups() if with_port else (rule, "")
-        if not name or only_port not in ("", str(port)):
-            continue
-        if address is not None:
-            if address == _address(name):
-                return True
-        elif _in_domain(host, name):
-            return True
-    return False
+    return any(_matches(rule.strip(), host, address, port) for rule in no_proxy.lower().split(","))
+
+
+def _matches(rule: str, host: str, address: shapes.Address | None, port: int) -> bool:
+    """One item of NO_PROXY: `*`, a CIDR, or an address or domain with an optional port."""
+    if rule == "*":
+        return True
+    if "/" in rule:
+        try:
+            return address is not None and address in ipaddress.ip_network(rule, strict=False)
+        except ValueError:
+            return False
+    with_port = re.fullmatch(r"\[(.*)\]:(\d*)", rule) or re.fullmatch(r"([^:]*):(\d*)", rule)
+    name, only_port = with_port.groups() if with_port else (rule, "")
+    if not name or only_port not in ("", str(port)):
+        return False
+    if address is not None:
+        return address == shapes.address(name)
+    return _in_domain(host, name)
 
 
 def _in_domain(host: str, domain: str) -> bool:
@@ -73,28 +79,21 @@ def _in_domain(host: str, domain: str) -> bool:
     return host == domain or host.endswith(f".{domain}")
 
 
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        address = ipaddress.ip_address(text)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-def _variable(name: str) -> tuple[str, str]:
+def _variable_in_effect(name: str) -> str:
     """Upper case wins, the reverse of urllib and curl."""
-    name = name if os.environ.get(name) else name.lower()
-    return name, os.environ.get(name, "")
+    return name if os.environ.get(name) else name.lower()
 
 
 def _parse(text: str, setting: str) -> Proxy | None:
     try:
         url = urlsplit(text)
-        host, port = (url.hostname or "").encode("idna").decode(), url.port
+        host = (url.hostname or "").encode("idna").decode()
+        port = url.port
     except ValueError:
         return None
     if not host or url.scheme not in _DEFAULT_PORTS:
         return None
     # python-socks encodes these as Latin-1, which gives back the bytes that the URL spelled.
-    username, password = (unquote(part or "", "latin-1") for part in (url.username, url.password))
+    username = unquote(url.username or "", "latin-1")
+    password = unquote(url.password or "", "latin-1")
     return Proxy(url.scheme, host, port or _DEFAULT_PORTS[url.scheme], setting, username, password)

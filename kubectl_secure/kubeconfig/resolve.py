@@ -6,20 +6,23 @@ Where kubectl would drop a flag in silence, we honour it or refuse it: docs/conn
 import os
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from kubectl_secure.errors import UsageError
-from kubectl_secure.kubeconfig import in_cluster, load
+from kubectl_secure.kubeconfig import load
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.load import Entry, Kubeconfig, read_file
 from kubectl_secure.kubeconfig.proxies import Proxy, choose_proxy
-from kubectl_secure.kubeconfig.user import UserCredentials, identify, impersonation_headers, pem
+from kubectl_secure.kubeconfig.user import UserCredentials, impersonation_headers, pem_setting, user_credentials
 
-_NEED_TLS = ("token", "username", "password", "client_certificate", "client_key", "certificate_authority")
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True)
 class Target:
+    """All that is needed to connect to the API server as one user."""
+
     flags: GlobalFlags
     context: str | None
     user_name: str
@@ -44,7 +47,8 @@ def locate(flags: GlobalFlags) -> tuple[str | None, str | None]:
     """The context and namespace, as far as a flag or a kubeconfig gives them. Needs no kubeconfig."""
     config = load.load(flags.kubeconfig)
     context = _context(config, flags) if config.files else Entry("context", flags.context or "")
-    return context.name or None, _checked_namespace(flags.namespace or context.text("namespace")) or None
+    namespace = _checked_namespace(flags.namespace or context.text("namespace"))
+    return context.name or None, namespace or None
 
 
 def resolve(flags: GlobalFlags) -> Target:
@@ -52,30 +56,34 @@ def resolve(flags: GlobalFlags) -> Target:
     context = _context(config, flags)
     cluster = _entry(config, "cluster", config.clusters, flags.cluster, context)
     user = _entry(config, "user", config.users, flags.user, context)
-    in_pod = not (flags.server or cluster.name or cluster.text("server")) and in_cluster.possible()
+    in_pod = not (flags.server or cluster.name or cluster.text("server")) and _runs_in_pod()
     if in_pod:
-        cluster = in_cluster.cluster()
-    url = _server_url(flags.server or cluster.text("server") or _last_resort(config, context, cluster), cluster, flags)
-    secure = url.scheme == "https"
-    host, port = (url.hostname or "").encode("idna").decode(), url.port or (443 if secure else 80)
-    path_prefix = quote(url.path, safe="/%:@!$&'()*+,;=", errors="surrogateescape").rstrip("/")
-    server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path_prefix}"
+        cluster = _cluster_of_pod()
 
-    identity = identify(user, flags)
-    if in_pod and (identity.anonymous or not (flags.context or _chooses_user(flags))):
-        identity = UserCredentials(Entry("user"), token_file=in_cluster.token_file())
+    server_text = flags.server or cluster.text("server") or _fallback_server(config, context, cluster)
+    url = _server_url(server_text, cluster, flags)
+    secure = url.scheme == "https"
+    host = (url.hostname or "").encode("idna").decode()
+    port = url.port or (443 if secure else 80)
+    path_prefix = quote(url.path, safe="/%:@!$&'()*+,;=", errors="surrogateescape").rstrip("/")
+    without_password = url.netloc.rpartition("@")[2]
+    server = f"{url.scheme}://{without_password}{path_prefix}"
+
+    credentials = user_credentials(user, flags)
+    if in_pod and (credentials.anonymous or not (flags.context or _chooses_user(flags))):
+        credentials = UserCredentials(Entry("user"), token_file=str(SERVICE_ACCOUNT / "token"))
     if not secure:
-        _refuse_credential_flags(flags, identity, server)
-        identity = UserCredentials(user)
-    elif identity.anonymous and user.name and user.file is None and url.username is None:
+        _refuse_flags_that_need_tls(flags, credentials, server)
+        credentials = UserCredentials(user)
+    elif credentials.anonymous and user.name and user.file is None and url.username is None:
         raise context.fault(f"its user {user.name!r} is not defined", "List users: kubectl config get-users")
     if url.username is not None and not _chooses_user(flags):
         # Go's HTTP client turns these into a header before client-go can add its own.
         basic = unquote(url.username), unquote(url.password or "")
-        identity = UserCredentials(user, basic=basic, key_pair=identity.key_pair)
+        credentials = UserCredentials(user, basic=basic, key_pair=credentials.key_pair)
 
-    authority, insecure = _trust(cluster, flags) if secure else (b"", False)
-    namespace = flags.namespace or context.text("namespace") or in_cluster.namespace() or "default"
+    authority, insecure = _server_verification(cluster, flags) if secure else (b"", False)
+    namespace = flags.namespace or context.text("namespace") or _namespace_of_pod() or "default"
     return Target(
         flags=flags,
         context=context.name or None,
@@ -93,7 +101,7 @@ def resolve(flags: GlobalFlags) -> Target:
         insecure=insecure,
         tls_server_name=_tls_server_name(cluster, flags),
         proxy=choose_proxy(cluster, secure, host, port),
-        identity=identity,
+        identity=credentials,
         impersonation=impersonation_headers(user, flags),
     )
 
@@ -101,23 +109,25 @@ def resolve(flags: GlobalFlags) -> Target:
 def _context(config: Kubeconfig, flags: GlobalFlags) -> Entry:
     name = flags.context or config.current_context
     if name and name not in config.contexts:
-        where = config.origin if flags.context else config.current_context_file
-        label = "context" if flags.context else "current-context"
-        raise UsageError(f"{where}: {label} {name!r} is not defined", "List contexts: kubectl config get-contexts")
+        hint = "List contexts: kubectl config get-contexts"
+        if flags.context:
+            raise UsageError(f"{config.origin}: context {name!r} is not defined", hint)
+        raise UsageError(f"{config.current_context_file}: current-context {name!r} is not defined", hint)
     return config.contexts.get(name, Entry("context"))
 
 
 def _entry(config: Kubeconfig, kind: str, entries: dict[str, Entry], flag: str | None, context: Entry) -> Entry:
-    """A context may name an entry that does not exist, since flags can stand in for it. A flag may not."""
+    """A context may name an entry that does not exist, since flags can supply its fields. A flag may not."""
     if flag and flag not in entries:
         raise UsageError(f"{config.origin}: {kind} {flag!r} is not defined", f"List them: kubectl config get-{kind}s")
     name = flag or context.text(kind)
     return entries.get(name, Entry(kind, name))
 
 
-def _last_resort(config: Kubeconfig, context: Entry, cluster: Entry) -> str:
-    """kubectl would try localhost:8080 here."""
-    if master := os.environ.get("KUBERNETES_MASTER"):
+def _fallback_server(config: Kubeconfig, context: Entry, cluster: Entry) -> str:
+    """$KUBERNETES_MASTER, or an error that says what is missing. kubectl would try localhost:8080 here."""
+    master = os.environ.get("KUBERNETES_MASTER")
+    if master:
         return master
     if cluster.file:
         raise cluster.fault("no server is set")
@@ -133,34 +143,51 @@ def _last_resort(config: Kubeconfig, context: Entry, cluster: Entry) -> str:
 
 
 def _server_url(text: str, cluster: Entry, flags: GlobalFlags) -> SplitResult:
-    # kubectl settles the scheme before it reads any TLS setting, so a bare host:port is always plain http.
-    try:
-        url = urlsplit(text if "://" in text else f"http://{text}")
-        valid = url.scheme in ("http", "https") and url.port != 0 and bool((url.hostname or "").encode("idna"))
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"[\x00-\x20\x7f]", text) or ("://" not in text and url.path.strip("/")):
+    url = _parse_server(text)
+    if url is None:
         problem = "server must be a URL such as https://host:6443, or a host:port pair"
         raise UsageError(f"--{problem}") if flags.server else cluster.fault(problem)
     return url
 
 
-def _trust(cluster: Entry, flags: GlobalFlags) -> tuple[bytes, bool]:
-    """Either flag replaces the entry's authority and its insecure-skip-tls-verify together."""
+def _parse_server(text: str) -> SplitResult | None:
+    if re.search(r"[\x00-\x20\x7f]", text):
+        return None
+    has_scheme = "://" in text
+    try:
+        # kubectl settles the scheme before it reads any TLS setting, so a bare host:port is always plain http.
+        url = urlsplit(text if has_scheme else f"http://{text}")
+        port = url.port
+        host = (url.hostname or "").encode("idna")
+    except ValueError:
+        return None
+    if url.scheme not in ("http", "https") or port == 0 or not host:
+        return None
+    if not has_scheme and url.path.strip("/"):
+        return None
+    return url
+
+
+def _server_verification(cluster: Entry, flags: GlobalFlags) -> tuple[bytes, bool]:
+    """The CA certificates, and whether to skip verification. Either flag replaces both of the entry's settings."""
     if flags.insecure_skip_tls_verify or flags.certificate_authority:
         cluster = replace(cluster, name="", file=None, fields={})
     insecure = flags.insecure_skip_tls_verify
     if insecure is None:
         insecure = cluster.boolean("insecure-skip-tls-verify")
-    authority = pem(cluster, "certificate-authority", flags.certificate_authority)
+    authority = pem_setting(cluster, "certificate-authority", flags.certificate_authority)
     if authority and insecure:
         raise cluster.fault("a certificate authority and insecure-skip-tls-verify cannot be used together")
-    return read_file(authority.file, "certificate-authority", cluster) if authority.file else authority.data, insecure
+    if authority.file:
+        return read_file(authority.file, "certificate-authority", cluster), insecure
+    return authority.data, insecure
 
 
 def _tls_server_name(cluster: Entry, flags: GlobalFlags) -> str:
-    """The entry's name was meant for the entry's server."""
-    name = flags.tls_server_name or ("" if flags.server else cluster.text("tls-server-name"))
+    """The entry's tls-server-name is for the entry's server, so --server drops it."""
+    name = flags.tls_server_name or ""
+    if not name and not flags.server:
+        name = cluster.text("tls-server-name")
     try:
         return name.encode("idna").decode()
     except ValueError:
@@ -171,16 +198,50 @@ def _chooses_user(flags: GlobalFlags) -> bool:
     return bool(flags.user or flags.token or flags.username or flags.client_certificate)
 
 
-def _refuse_credential_flags(flags: GlobalFlags, identity: UserCredentials, server: str) -> None:
-    given = [name for name in (*_NEED_TLS, "tls_server_name") if getattr(flags, name)]
-    if flags.user and not identity.anonymous:
-        given.append("user")
-    if given:
-        raise UsageError(f"--{given[0].replace('_', '-')} needs an https server, and {server} is not one")
+def _refuse_flags_that_need_tls(flags: GlobalFlags, credentials: UserCredentials, server: str) -> None:
+    values = {
+        "--token": flags.token,
+        "--username": flags.username,
+        "--password": flags.password,
+        "--client-certificate": flags.client_certificate,
+        "--client-key": flags.client_key,
+        "--certificate-authority": flags.certificate_authority,
+        "--tls-server-name": flags.tls_server_name,
+        "--user": None if credentials.anonymous else flags.user,
+    }
+    for flag, value in values.items():
+        if value:
+            raise UsageError(f"{flag} needs an https server, and {server} is not one")
 
 
 def _checked_namespace(name: str) -> str:
-    """It becomes part of every URL."""
+    """A namespace becomes part of every URL, so it is checked before any request."""
     if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
         raise UsageError(f"namespace {name!r} is not valid: use up to 63 lower-case letters, digits and inner dashes")
     return name
+
+
+def _runs_in_pod() -> bool:
+    """As client-go's rest.InClusterConfig decides it."""
+    has_address = os.environ.get("KUBERNETES_SERVICE_HOST") and os.environ.get("KUBERNETES_SERVICE_PORT")
+    return bool(has_address) and os.path.isfile(SERVICE_ACCOUNT / "token")
+
+
+def _cluster_of_pod() -> Entry:
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = os.environ["KUBERNETES_SERVICE_PORT"]
+    fields = {"server": f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"}
+    authority = SERVICE_ACCOUNT / "ca.crt"
+    if os.path.exists(authority):
+        fields["certificate-authority"] = str(authority)
+    return Entry("cluster", "in-cluster", fields=fields)
+
+
+def _namespace_of_pod() -> str:
+    """Empty outside a pod."""
+    if not _runs_in_pod():
+        return ""
+    try:
+        return os.environ.get("POD_NAMESPACE") or (SERVICE_ACCOUNT / "namespace").read_text("utf-8", "replace").strip()
+    except OSError:
+        return ""

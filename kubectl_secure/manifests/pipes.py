@@ -5,11 +5,15 @@ import select
 
 from kubectl_secure.errors import InputError
 
-# For a pipe that -f names.
+# How long a pipe that -f names may stay silent.
 NAMED_SECONDS = 300
-# For a stdin that no flag names. A CI runner or `ssh` may have left it open with nothing to send.
+# The same for a stdin that no flag names. A CI runner or `ssh` may have left it open with nothing to send.
 UNNAMED_SECONDS = 10
-_CHUNK = 2**20
+_CHUNK_BYTES = 2**20
+
+
+def silence_limit(*, named: bool) -> float:
+    return NAMED_SECONDS if named else UNNAMED_SECONDS
 
 
 def read_to_end(descriptor: int, name: str, seconds: float, limit: int) -> bytes:
@@ -17,10 +21,11 @@ def read_to_end(descriptor: int, name: str, seconds: float, limit: int) -> bytes
     timeout = None if os.isatty(descriptor) else seconds
     data = bytearray()
     while len(data) <= limit:
-        if not select.select([descriptor], [], [], timeout)[0]:
+        readable, _, _ = select.select([descriptor], [], [], timeout)
+        if not readable:
             raise InputError(f"{name} is still open, and nothing was written to it for {seconds:g} s")
         try:
-            chunk = os.read(descriptor, _CHUNK)
+            chunk = os.read(descriptor, _CHUNK_BYTES)
         except BlockingIOError:  # Another reader of the same pipe took the data.
             continue
         except OSError as error:

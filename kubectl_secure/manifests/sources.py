@@ -1,4 +1,4 @@
-"""Read what `-f` and `-k` name, one file at a time."""
+"""Find and read the files, folders, pipes and kustomizations that `-f` and `-k` name, one file at a time."""
 
 import json
 import os
@@ -10,17 +10,18 @@ from pathlib import Path
 
 from kubectl_secure.api.kubectl import run_locally
 from kubectl_secure.errors import InputError, UsageError
-from kubectl_secure.manifests import pipes
 from kubectl_secure.manifests.objects import KUSTOMIZATION_FILES, Found, find_objects, workloads_of
+from kubectl_secure.manifests.pipes import read_to_end, silence_limit
 from kubectl_secure.objects.workload import Workload
+from kubectl_secure.yamltext.document import LineError
 from kubectl_secure.yamltext.loader import parse
-from kubectl_secure.yamltext.loader_tree import Fault
 
 MAX_BYTES = 64 * 2**20
 STDIN = "<stdin>"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BOM = "\ufeff"
 _GO_TEMPLATE = re.compile(r"\{\{-?\s*(?:[.$]|/\*|(?:if|range|with|include|template|define|toYaml|tpl|end)\b)")
+_HELM_OBJECT = re.compile(r"\.(?:Values|Release|Chart)\b")
 
 
 @dataclass
@@ -36,6 +37,7 @@ class ManifestFile:
     bom: str = ""
 
     def encode(self, text: str) -> bytes:
+        """The text in this file's encoding, with its byte-order mark."""
         return (self.bom + text).encode(self.encoding)
 
 
@@ -54,127 +56,157 @@ def read_sources(
     for filename in filenames:
         entries: Iterable[str | ManifestFile] = [filename]
         if filename != "-" and os.path.isdir(filename):
-            entries = _folder(filename, bool(recursive), [] if skipped is None else skipped)
+            entries = _walk_folder(filename, bool(recursive), [] if skipped is None else skipped)
         for entry in entries:
             if isinstance(entry, ManifestFile):
                 yield entry
-            elif (identity := entry if entry == "-" else os.path.realpath(entry)) not in seen:
-                seen.add(identity)
-                yield _read(entry)
-    folders = [kustomize] if isinstance(kustomize, str) else kustomize or ()
-    for folder in dict.fromkeys(folders):
-        yield _build(folder)
-
-
-def _folder(folder: str, recursive: bool, skipped: list[str]) -> Iterator[str | ManifestFile]:
-    pending = [folder]
-    while pending:
-        try:
-            with os.scandir(folder := pending.pop()) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
-        except OSError as error:
-            yield ManifestFile(folder, errors=[f"{folder}: cannot read it: {error.strerror}"])
-            continue
-        for entry in entries:
-            wanted = entry.name.endswith(_SUFFIXES) or entry.name in KUSTOMIZATION_FILES
-            # A FIFO would block. A broken link is kept, to be reported.
-            if wanted and (os.path.isfile(entry) or not os.path.exists(entry)):
-                yield entry.path.removeprefix("./")
-        if recursive:
-            folders = [entry for entry in entries if os.path.isdir(entry) and entry.name != ".git"]
-            left = [entry for entry in folders if entry.is_symlink() or entry.name.startswith(".")]
-            skipped += [entry.path.removeprefix("./") for entry in left]
-            pending += [entry.path for entry in reversed(folders) if entry not in left]
+                continue
+            real_path = entry if entry == "-" else os.path.realpath(entry)
+            if real_path not in seen:
+                seen.add(real_path)
+                yield _read_file(entry)
+    if isinstance(kustomize, str):
+        kustomize = [kustomize]
+    for folder in dict.fromkeys(kustomize or ()):
+        yield _run_kustomize(folder)
 
 
 def read_stdin(*, named: bool) -> bytes:
     """`named` says that `-f -` asked for it, so that it is worth a long wait."""
     try:
-        return pipes.read_to_end(0, STDIN, pipes.NAMED_SECONDS if named else pipes.UNNAMED_SECONDS, MAX_BYTES)
+        return read_to_end(0, STDIN, silence_limit(named=named), MAX_BYTES)
     except InputError as error:
         if not named:
             error.hints.append("to wait longer for a slow command, give -f -")
         raise
 
 
-def piped_source(source: ManifestFile, data: bytes) -> ManifestFile:
-    """A pipe with no object in it is a command that failed, and other input must not hide that."""
-    fill(source, data)
-    if not source.objects and not source.errors:
+def piped_source(file: ManifestFile, data: bytes) -> ManifestFile:
+    """As `parse_into`, but no object is an error: the command that writes to the pipe has probably failed."""
+    parse_into(file, data)
+    if not file.objects and not file.errors:
         problem = "has no Kubernetes object" if data else "is empty"
-        source.errors.append(f"{source.name} {problem}; did the command that writes to it fail?")
-    return source
+        file.errors.append(f"{file.name} {problem}; did the command that writes to it fail?")
+    return file
 
 
-def _read(filename: str) -> ManifestFile:
-    source = ManifestFile(STDIN) if filename == "-" else ManifestFile(filename, Path(filename))
+def parse_into(file: ManifestFile, data: bytes) -> ManifestFile:
+    """Fill in the file's text, objects, workloads and errors from its content, and return it."""
+    if len(data) > MAX_BYTES:
+        file.errors.append(f"{file.name}: larger than {MAX_BYTES >> 20} MiB; split it into several files")
+        return file
+    file.encoding = _encoding_of(data)
     try:
-        if not source.path:
-            return piped_source(source, read_stdin(named=True))
+        text = data.decode(file.encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(file.encoding).count("\n") + 1
+        file.errors.append(f"{file.name}:{line}: not {file.encoding.upper()} text; save it as UTF-8")
+        return file
+    file.bom = _BOM if text.startswith(_BOM) else ""
+    file.text = text.removeprefix(_BOM)
+
+    documents, errors = parse(file.text)
+    has_syntax_error = bool(errors)
+    for document in documents:
+        for item in find_objects(document, file.name):
+            if isinstance(item, Found):
+                file.objects.append(item)
+                file.workloads += workloads_of(item)
+            else:
+                errors.append(item)
+                if item is document.json_error:
+                    has_syntax_error = True
+    if has_syntax_error:
+        errors = _explain_helm_template(errors, file.text)
+    errors.sort(key=lambda error: error.line)
+    file.errors = [f"{file.name}:{error.line}: {error.problem}" for error in errors]
+    return file
+
+
+def _walk_folder(top: str, recursive: bool, skipped: list[str]) -> Iterator[str | ManifestFile]:
+    """The path of each manifest. A folder that cannot be listed comes as a ManifestFile that holds the error."""
+    pending = [top]
+    while pending:
+        folder = pending.pop()
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            yield ManifestFile(folder, errors=[f"{folder}: cannot read it: {error.strerror}"])
+            continue
+        for entry in entries:
+            has_manifest_name = entry.name.endswith(_SUFFIXES) or entry.name in KUSTOMIZATION_FILES
+            # A FIFO would block. A broken link is kept, to be reported.
+            if has_manifest_name and (os.path.isfile(entry) or not os.path.exists(entry)):
+                yield entry.path.removeprefix("./")
+        if not recursive:
+            continue
+        subfolders = []
+        for entry in entries:
+            if not os.path.isdir(entry) or entry.name == ".git":
+                continue
+            if entry.is_symlink() or entry.name.startswith("."):
+                skipped.append(entry.path.removeprefix("./"))
+            else:
+                subfolders.append(entry.path)
+        pending += reversed(subfolders)
+
+
+def _read_file(filename: str) -> ManifestFile:
+    file = ManifestFile(STDIN) if filename == "-" else ManifestFile(filename, Path(filename))
+    try:
+        if filename == "-":
+            return piped_source(file, read_stdin(named=True))
         # Without O_NONBLOCK, opening a FIFO waits for a writer with no limit.
-        with open(os.open(filename, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return fill(source, file.read(MAX_BYTES + 1))
-            return piped_source(source, pipes.read_to_end(file.fileno(), filename, pipes.NAMED_SECONDS, MAX_BYTES))
+        with open(os.open(filename, os.O_RDONLY | os.O_NONBLOCK), "rb") as opened:
+            if stat.S_ISREG(os.fstat(opened.fileno()).st_mode):
+                return parse_into(file, opened.read(MAX_BYTES + 1))
+            return piped_source(file, read_to_end(opened.fileno(), filename, silence_limit(named=True), MAX_BYTES))
     except InputError as error:
-        source.errors.append(error.message)
+        file.errors.append(error.message)
     except OSError as error:
         is_url = filename.startswith(("http://", "https://"))
         reason = "URLs are not fetched; pipe it to -f -" if is_url else error.strerror
-        source.errors.append(f"{source.name}: cannot read it: {reason}")
-    return source
+        file.errors.append(f"{file.name}: cannot read it: {reason}")
+    return file
 
 
-def _build(folder: str) -> ManifestFile:
-    # Lines are those of kustomize's output, so the name must not pass for a file's.
-    source = ManifestFile(f"<kustomize {folder}>")
+def _run_kustomize(folder: str) -> ManifestFile:
+    # Line numbers are those of kustomize's output, so the name must not look like a file's.
+    file = ManifestFile(f"<kustomize {folder}>")
     if not folder:
-        source.errors.append("-k was given an empty name")
-        return source
+        file.errors.append("-k was given an empty name")
+        return file
     try:
         text = run_locally(["kustomize", f"./{folder}" if folder.startswith("-") else folder])
     except UsageError as error:
-        source.errors.append(f"{source.name}: {error.message}")
-        return source
-    return fill(source, text.encode())
+        file.errors.append(f"{file.name}: {error.message}")
+        return file
+    return parse_into(file, text.encode())
 
 
-def fill(source: ManifestFile, data: bytes) -> ManifestFile:
-    if len(data) > MAX_BYTES:
-        source.errors.append(f"{source.name}: larger than {MAX_BYTES >> 20} MiB; split it into several files")
-        return source
-    # The codecs that drop the byte-order mark would write it back in this machine's order, and not in the file's.
-    source.encoding = json.detect_encoding(data).removesuffix("-sig")
-    if source.encoding in ("utf-16", "utf-32"):
-        source.encoding += "-le" if data[0] == 0xFF else "-be"
-    try:
-        text = data.decode(source.encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(source.encoding).count("\n") + 1
-        source.errors.append(f"{source.name}:{line}: not {source.encoding.upper()} text; save it as UTF-8")
-        return source
-    source.bom, source.text = _BOM if text.startswith(_BOM) else "", text.removeprefix(_BOM)
-    documents, faults = parse(source.text)
-    unparsed = bool(faults)
-    for document in documents:
-        for item in find_objects(document, source.name):
-            if isinstance(item, Found):
-                source.objects.append(item)
-            else:
-                faults.append(item)
-                unparsed |= item is document.flaw
-    if unparsed and (template := _GO_TEMPLATE.search(source.text)):
-        faults = _blame_template(faults, source.text, template.start())
-    source.errors = [f"{source.name}:{fault.line}: {fault.problem}" for fault in sorted(faults, key=lambda f: f.line)]
-    source.workloads = [workload for found in source.objects for workload in workloads_of(found)]
-    return source
+def _encoding_of(data: bytes) -> str:
+    """A codec that keeps the byte-order mark. The others would write it back in this machine's byte order."""
+    encoding = json.detect_encoding(data).removesuffix("-sig")
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-le" if data[0] == 0xFF else "-be"
+    return encoding
 
 
-def _blame_template(faults: list[Fault], text: str, position: int) -> list[Fault]:
-    """Rendered manifests hold `{{ $labels }}` too, so it takes a fault beside the braces, or a word of Helm's."""
+def _explain_helm_template(errors: list[LineError], text: str) -> list[LineError]:
+    """One piece of advice in place of the errors, if the text is a Helm template that was not rendered."""
+    action = _GO_TEMPLATE.search(text)
+    if not action:
+        return errors
+    # Rendered manifests hold `{{ $labels }}` too, so braces alone prove nothing.
     lines = text.split("\n")
-    beside = any("{{" in line for fault in faults for line in lines[max(fault.line - 2, 0) : fault.line])
-    if not beside and not re.search(r"\.(?:Values|Release|Chart)\b", text):
-        return faults
+    has_error_at_braces = any(_is_at_braces(error, lines) for error in errors)
+    if not has_error_at_braces and not _HELM_OBJECT.search(text):
+        return errors
     advice = "this looks like a Helm template; render it first, and pipe `helm template CHART` to -f -"
-    return [Fault(text.count("\n", 0, position) + 1, advice)]
+    return [LineError(text.count("\n", 0, action.start()) + 1, advice)]
+
+
+def _is_at_braces(error: LineError, lines: list[str]) -> bool:
+    """Whether `{{` is on the error's line or on the one before."""
+    return any("{{" in line for line in lines[max(error.line - 2, 0) : error.line])

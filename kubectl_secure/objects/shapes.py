@@ -1,4 +1,4 @@
-"""Take fields from an object that no API server has validated."""
+"""Take fields from data that nothing has validated. A wrong shape raises InputError, where `what` names the field."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +12,13 @@ Address = IPv4Address | IPv6Address
 
 
 def mapping(value: Any, what: str, known: tuple[str, ...] = ()) -> Object:
-    """Give `known` where a misspelt key would leave the mapping empty, which means "everything"."""
+    """With `known`, other keys are refused. Use it where a misspelt key would leave a selector that matches all."""
     if value is None:
         return {}
     if not isinstance(value, dict):
         raise InputError(f"{what} must be a mapping")
-    for key in value if known else ():
-        if key not in known:
+    for key in value:
+        if known and key not in known:
             raise InputError(f"{what} has the unknown field {key!r}; it takes {', '.join(known)}")
     return value
 
@@ -29,9 +29,9 @@ def sequence(value: Any, what: str) -> list[Any]:
     return value or []
 
 
-def text(value: Any, what: str) -> str:
+def text(value: Any, what: str, type_name: str = "a string") -> str:
     if value is not None and not isinstance(value, str):
-        raise InputError(f"{what} must be a string")
+        raise InputError(f"{what} must be {type_name}")
     return value or ""
 
 
@@ -46,11 +46,16 @@ def port_number(value: Any, what: str) -> int:
 
 
 def address(value: Any) -> Address | None:
+    """None unless it is an IP address. An IPv4-mapped address is given as IPv4."""
+    if not isinstance(value, str):
+        return None
     try:
-        found = ip_address(value) if isinstance(value, str) else None
+        parsed = ip_address(value)
     except ValueError:
         return None
-    return (found.ipv4_mapped or found) if isinstance(found, IPv6Address) else found
+    if isinstance(parsed, IPv6Address) and parsed.ipv4_mapped:
+        return parsed.ipv4_mapped
+    return parsed
 
 
 def name_of(manifest: Object) -> str:
@@ -59,13 +64,14 @@ def name_of(manifest: Object) -> str:
 
 @contextmanager
 def blaming(kind: str, namespace: str, manifest: Object) -> Iterator[None]:
+    """Put the object's name before the message of an InputError."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{namespace}/{kind.lower()}/{name_of(manifest)}: {error.message}") from error
 
 
-# These three take what has the wrong shape for absent, for code that must judge whatever else is there.
+# These three treat a value of the wrong shape as absent, for code that must go on to check the other fields.
 
 
 def mapping_or_empty(value: Any) -> Object:
@@ -77,4 +83,5 @@ def list_or_empty(value: Any) -> list[Any]:
 
 
 def entries(value: Any) -> list[tuple[int, Object]]:
+    """The mappings in a list, each with its index."""
     return [(index, item) for index, item in enumerate(list_or_empty(value)) if isinstance(item, dict)]

@@ -12,11 +12,12 @@ from pathlib import Path
 from kubectl_secure.errors import Unavailable
 
 PREFIX = ".kubectl-secure-temporary-"
+# The longest that a writer may take between creating its file and locking it.
 _SECONDS_TO_LOCK = 60
 
 
 def replace_file(file: Path, original: bytes, data: bytes) -> None:
-    """Its owner and mode stay, and so does a symbolic link to it. Raises OSError."""
+    """Write `data`, if the file still holds `original`. Its owner, mode and symbolic links stay. Raises OSError."""
     real = Path(os.path.realpath(file))
     old = real.stat()
     with temporary_file(real.parent, data) as new:

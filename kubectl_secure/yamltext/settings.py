@@ -1,4 +1,8 @@
-"""Read the YAML files that hold settings: our config, kubeconfig and kuberc."""
+"""Read the YAML files that hold settings: our config, kubeconfig and kuberc.
+
+PyYAML does the reading, because these files need no table of lines and follow other rules than loader.py's. Scalars
+stay as they were typed, a mapping's own keys win over merged ones, and an unknown tag is an error.
+"""
 
 import json
 from pathlib import Path
@@ -16,10 +20,11 @@ class _TextLoader(yaml.CSafeLoader):
     """Leaves scalars as they were typed, so `1.10`, `no` and `0755` reach the caller as text."""
 
 
-_TextLoader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-    for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
-}
+_TextLoader.yaml_implicit_resolvers = {}
+for _first_character, _resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items():
+    _TextLoader.yaml_implicit_resolvers[_first_character] = [
+        (tag, pattern) for tag, pattern in _resolvers if tag.endswith((":null", ":merge"))
+    ]
 
 
 def read_settings(path: Path, *, unique_keys: bool = False) -> dict[str, Any]:
@@ -31,45 +36,69 @@ def read_settings(path: Path, *, unique_keys: bool = False) -> dict[str, Any]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MiB")
+    return parse_settings(data, path, unique_keys=unique_keys)
+
+
+def parse_settings(data: bytes, path: Path, *, unique_keys: bool = False) -> dict[str, Any]:
+    """As `read_settings`, for content that is already in memory. `path` is only for messages."""
     try:
-        _check_shape(data, unique_keys)
-        documents = [document for document in yaml.load_all(data, _TextLoader) if document is not None]
+        _check_depth_and_keys(data, unique_keys)
+        documents = [document for document in _load_all(data, path) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(f"{path}{line}: {error.problem}") from error
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 or UTF-16 text: {error.reason} at byte {error.position}") from error
-    except (ValueError, LookupError, AttributeError) as error:  # PyYAML's, for `!!int x`, `!!bool x`, `!!timestamp x`.
-        raise UsageError(f"{path} holds a value that does not fit its YAML tag") from error
+    if not documents:
+        return {}
     if len(documents) > 1:
         raise UsageError(f"{path} holds {len(documents)} YAML documents, and only one is allowed")
-    if documents and not isinstance(documents[0], dict):
+    if not isinstance(documents[0], dict):
         raise UsageError(f"{path} must hold a mapping of keys to values")
-    return documents[0] if documents else {}
+    return documents[0]
 
 
-def _check_shape(data: bytes, unique_keys: bool) -> None:
-    """The loader recurses without a limit, and lets a repeated key replace the first in silence."""
-    keys: list[set[str] | None] = []  # One entry for each open collection; None for a sequence.
-    children: list[int] = []
+def _load_all(data: bytes, path: Path) -> list[Any]:
+    try:
+        return list(yaml.load_all(data, _TextLoader))
+    except (ValueError, LookupError, AttributeError) as error:
+        # PyYAML raises these for `!!int x`, `!!bool x` and `!!timestamp x`. None of our code runs in that call.
+        raise UsageError(f"{path} holds a value that does not fit its YAML tag") from error
+
+
+class _OpenCollection:
+    """A mapping or list whose end has not been read yet."""
+
+    def __init__(self, *, is_mapping: bool) -> None:
+        self.is_mapping = is_mapping
+        self.keys: set[str] = set()
+        self.children = 0
+
+    @property
+    def expects_key(self) -> bool:
+        return self.is_mapping and self.children % 2 == 0
+
+
+def _check_depth_and_keys(data: bytes, unique_keys: bool) -> None:
+    """PyYAML recurses without a limit, and lets a repeated key replace the first with no error."""
+    parents: list[_OpenCollection] = []
     for event in yaml.parse(data, _TextLoader):
         if isinstance(event, yaml.CollectionEndEvent):
-            del keys[-1], children[-1]
-        elif isinstance(event, yaml.NodeEvent) and keys:
-            seen = keys[-1]
-            if unique_keys and seen is not None and children[-1] % 2 == 0 and isinstance(event, yaml.ScalarEvent):
-                if event.value in seen:
-                    raise _fault(event, f"the key {event.value!r} is given twice")
-                seen.add(event.value)
-            children[-1] += 1
+            parents.pop()
+        elif unique_keys and parents and isinstance(event, yaml.NodeEvent):
+            parent = parents[-1]
+            if parent.expects_key and isinstance(event, yaml.ScalarEvent):
+                if event.value in parent.keys:
+                    raise _error_at(event, f"the key {event.value!r} is given twice")
+                parent.keys.add(event.value)
+            parent.children += 1
         if isinstance(event, yaml.CollectionStartEvent):
-            keys.append(set() if isinstance(event, yaml.MappingStartEvent) else None)
-            children.append(0)
-            if len(keys) > MAX_DEPTH:
-                raise _fault(event, f"nested more than {MAX_DEPTH} levels deep")
+            parents.append(_OpenCollection(is_mapping=isinstance(event, yaml.MappingStartEvent)))
+            if len(parents) > MAX_DEPTH:
+                raise _error_at(event, f"nested more than {MAX_DEPTH} levels deep")
 
 
-def _fault(event: Any, problem: str) -> yaml.MarkedYAMLError:
+def _error_at(event: Any, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+# A line width at which no string is folded.
 _UNFOLDED = 2**30
 
 
@@ -14,13 +15,17 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    style = None
     # kubectl reads more words as booleans and numbers than PyYAML does: `y`, `n`, `1e3`, `0o7`, `+_1`.
-    risky = text.lower() in ("y", "n") or text.lstrip("+-._")[:1].isdecimal()
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if risky else "|" if "\n" in text else None)
+    if text.lower() in ("y", "n") or text.lstrip("+-._")[:1].isdecimal():
+        style = '"'
+    elif "\n" in text:
+        style = "|"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_text)
 
 
 def stream(objects: Iterable[object]) -> str:
@@ -37,24 +42,28 @@ def inline(value: object) -> str:
     return _scalar(value, flow=True)
 
 
-def block(value: object, step: int = 2, dash: int = 0) -> list[str]:
-    """As lines, by default in the style that kubectl writes. `dash` is how far a list is indented under its key."""
+def block(value: object, mapping_indent: int = 2, list_indent: int = 0) -> list[str]:
+    """As lines, by default in the style that kubectl writes. The indents are those of a value under its key."""
     lines = []
     if isinstance(value, dict) and value:
         for key, item in value.items():
-            inner = block(item, step, dash)
+            item_lines = block(item, mapping_indent, list_indent)
             if item and isinstance(item, dict | list):
-                indent = " " * (step if isinstance(item, dict) else dash)
-                lines += [f"{inline(key)}:", *(indent + line for line in inner)]
+                indent = " " * (mapping_indent if isinstance(item, dict) else list_indent)
+                lines.append(f"{inline(key)}:")
+                lines += [indent + line for line in item_lines]
             else:
-                lines.append(f"{inline(key)}: {inner[0]}")
+                lines.append(f"{inline(key)}: {item_lines[0]}")
     elif isinstance(value, list) and value:
         for item in value:
-            first, *rest = block(item, step, dash)
-            lines += [f"- {first}", *(f"  {line}" for line in rest)]
+            item_lines = block(item, mapping_indent, list_indent)
+            lines.append(f"- {item_lines[0]}")
+            lines += [f"  {line}" for line in item_lines[1:]]
+    elif isinstance(value, str):
+        # Outside brackets, a string needs no quotes for its commas and colons.
+        lines.append(_scalar(value, flow=False))
     else:
-        # Outside brackets, a text needs no quotes for its commas and colons.
-        lines.append(_scalar(value, flow=False) if isinstance(value, str) else inline(value))
+        lines.append(inline(value))
     return lines
 
 
@@ -65,4 +74,4 @@ def _scalar(value: Any, *, flow: bool) -> str:
         return str(dump(value, Dumper=yaml.CSafeDumper, default_style='"')).rstrip("\n")
     # As a list's only item, since a bare scalar gets a document's end marker.
     listed = str(dump([value], Dumper=_Dumper, default_flow_style=flow)).rstrip("\n")
-    return listed[1:-1] if flow else listed[2:]
+    return listed[1:-1] if flow else listed.removeprefix("- ")

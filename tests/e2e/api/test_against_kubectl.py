@@ -8,12 +8,20 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_secure.api.kubectl_parity import ignored_by_kubectl
+from kubectl_secure.api.kubectl import ignored_by_kubectl
 from kubectl_secure.errors import Failure
 from kubectl_secure.kubeconfig.flags import GlobalFlags
-from tests.harness.connection.client import Client, Plugin, embedded, key_pair, write_kubeconfig
+from tests.harness.connection.client import (
+    Client,
+    Plugin,
+    bearer,
+    embedded,
+    id_token,
+    key_pair,
+    oidc_user,
+    write_kubeconfig,
+)
 from tests.harness.connection.servers import Recorder, serving
-from tests.unit.api.test_authentication import bearer, id_token, oidc_user
 
 SEEDS = int(os.environ.get("DIFFERENTIAL_SEEDS", 60))
 NAMES = ("a", "b")

@@ -9,9 +9,8 @@ import pytest
 
 from kubectl_secure.errors import Unavailable, UsageError
 from tests.harness.cluster.proxy import Proxy
-from tests.harness.connection.client import Client, Plugin, embedded
+from tests.harness.connection.client import Client, Plugin, embedded, write_kuberc
 from tests.harness.connection.servers import Tunnel, serving
-from tests.unit.kubeconfig.test_kuberc import write_kuberc
 
 
 def review(client):

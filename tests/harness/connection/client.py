@@ -2,7 +2,7 @@
 
 import json
 import sys
-from base64 import b64encode
+from base64 import b64encode, urlsafe_b64encode
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -36,7 +36,28 @@ def write_kubeconfig(cluster=None, user=None, context=None, path="config"):
     return str(path)
 
 
+def bearer(token):
+    return [("Authorization", f"Bearer {token}")]
+
+
+def id_token(expires):
+    return "e30." + urlsafe_b64encode(json.dumps({"exp": expires}).encode()).decode().rstrip("=") + ".c2ln"
+
+
+def oidc_user(token, **config):
+    return {"auth-provider": {"name": "oidc", "config": {"id-token": token, **config}}}
+
+
+def write_kuberc(policy, allowlist=None, path=".kube/kuberc"):
+    Path(path).parent.mkdir(exist_ok=True)
+    preferences = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    preferences |= {"credentialPluginPolicy": policy, "credentialPluginAllowlist": allowlist}
+    Path(path).write_text(json.dumps(preferences))
+
+
 class Client:
+    """Resolves flags and connects as the product does, with no retries and no pool."""
+
     def __init__(self, **flags):
         self.target = resolve(GlobalFlags(**flags))
         self.authenticator = Authenticator(self.target)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from kubectl_secure.kubeconfig import in_cluster
+from kubectl_secure.kubeconfig import resolve
 from tests.harness.connection.pki import Authority
 from tests.harness.connection.servers import Recorder, serving
 
@@ -16,7 +16,7 @@ def isolated(tmp_path, monkeypatch):
         ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(in_cluster, "SERVICE_ACCOUNT", tmp_path / "serviceaccount")
+    monkeypatch.setattr(resolve, "SERVICE_ACCOUNT", tmp_path / "serviceaccount")
     monkeypatch.chdir(tmp_path)
 
 
@@ -25,7 +25,7 @@ def pod(monkeypatch):
     """Makes this process look like a pod's."""
 
     def enter(host="127.0.0.1", port=1, token="pod-token", authority=b"", namespace="pod-space"):
-        folder = in_cluster.SERVICE_ACCOUNT
+        folder = resolve.SERVICE_ACCOUNT
         folder.mkdir()
         (folder / "token").write_text(token)
         (folder / "namespace").write_text(namespace + "\n")

@@ -1,8 +1,6 @@
-import json
 import os
 import pty
 import tty
-from base64 import urlsafe_b64encode
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier
@@ -12,11 +10,7 @@ import pytest
 from kubectl_secure.errors import Unavailable, UsageError
 from kubectl_secure.exec_credential import V1, V1BETA1
 from kubectl_secure.kubeconfig import exec_plugin
-from tests.harness.connection.client import Client, Plugin, key_pair, write_kubeconfig
-
-
-def bearer(token):
-    return [("Authorization", f"Bearer {token}")]
+from tests.harness.connection.client import Client, Plugin, bearer, id_token, key_pair, oidc_user, write_kubeconfig
 
 
 def test_a_token_file_is_read_again_and_survives_rotation():
@@ -171,14 +165,6 @@ def test_a_plugin_that_must_prompt_is_not_started_without_a_free_terminal(termin
     with pytest.raises(Unavailable, match="needs a terminal"):
         Client.of(user=plugin.user(interactiveMode="Always")).authenticator.headers()
     assert plugin.runs == []
-
-
-def id_token(expires):
-    return "e30." + urlsafe_b64encode(json.dumps({"exp": expires}).encode()).decode().rstrip("=") + ".c2ln"
-
-
-def oidc_user(token, **config):
-    return {"auth-provider": {"name": "oidc", "config": {"id-token": token, **config}}}
 
 
 def test_a_live_id_token_needs_no_kubectl_and_an_expired_one_does(monkeypatch):

@@ -19,9 +19,9 @@ INLINE = '"exec": {"command": "x", "args": ["y", "1e3"]}'
 
 def edited(path, content: bytes) -> bytes:
     path.write_bytes(content)
-    draft = KubeconfigEdit(path)
-    draft.set_user("me", "exec", NEW, ("token", "client-key-data"), {"exec": NEW})
-    draft.save()
+    pending = KubeconfigEdit(path)
+    pending.set_user("me", "exec", NEW, ("token", "client-key-data"), {"exec": NEW})
+    pending.save()
     return path.read_bytes()
 
 
@@ -56,10 +56,10 @@ def test_json_keeps_its_layout(tmp_path, indent):
 
     path = tmp_path / "config"
     edited(path, file(("me", {"token": "t", "as": "ada", "client-key-data": "k"})).encode())
-    draft = KubeconfigEdit(path)
-    draft.add("user", "old", {"token": "t"})
-    draft.add("context", "c", {"user": "old"})
-    draft.save()
+    pending = KubeconfigEdit(path)
+    pending.add("user", "old", {"token": "t"})
+    pending.add("context", "c", {"user": "old"})
+    pending.save()
     contexts = [{"name": "c", "context": {"user": "old"}}]
     assert path.read_text() == file(("me", {"as": "ada", "exec": NEW}), ("old", {"token": "t"}), contexts=contexts)
 
@@ -69,9 +69,9 @@ def test_an_entry_is_added_to_any_list(tmp_path, users):
     path = tmp_path / "config"
     path.write_text(f"kind: Config\n{users}")
     earlier = yaml.safe_load(path.read_text()).get("users") or []
-    draft = KubeconfigEdit(path)
-    draft.add("user", "no", {"token": "012"})
-    draft.save()
+    pending = KubeconfigEdit(path)
+    pending.add("user", "no", {"token": "012"})
+    pending.save()
     assert yaml.safe_load(path.read_text())["users"] == [*earlier, {"name": "no", "user": {"token": "012"}}]
 
 
@@ -87,7 +87,7 @@ def test_an_anchor_that_others_use_is_not_changed(tmp_path):
 
 
 @pytest.fixture
-def draft(tmp_path):
+def pending(tmp_path):
     (tmp_path / "real").write_text("kind: Config\n")
     (tmp_path / "link").symlink_to("real")
     made = KubeconfigEdit(tmp_path / "link")
@@ -95,29 +95,29 @@ def draft(tmp_path):
     return made
 
 
-def test_the_link_the_mode_and_the_owner_stay(tmp_path, draft):
+def test_the_link_the_mode_and_the_owner_stay(tmp_path, pending):
     real = tmp_path / "real"
     real.chmod(0o640)
     owner = (1234, 4321) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     os.chown(real, *owner)
-    draft.save()
-    assert draft.file.is_symlink() and "name: me" in real.read_text()
+    pending.save()
+    assert pending.file.is_symlink() and "name: me" in real.read_text()
     assert (real.stat().st_mode & 0o777, real.stat().st_uid, real.stat().st_gid) == (0o640, *owner)
     assert sorted(os.listdir(tmp_path)) == ["link", "real"]
 
 
 @pytest.mark.parametrize("lock", ["link.lock", "real.lock"])
-def test_kubectls_lock_is_respected(tmp_path, draft, lock, monkeypatch):
+def test_kubectls_lock_is_respected(tmp_path, pending, lock, monkeypatch):
     monkeypatch.setattr(edit, "_LOCK_SECONDS", 0.05)
     (tmp_path / lock).touch()
     with pytest.raises(Failure, match="another program is writing"):
-        draft.save()
-    assert draft.file.read_text() == "kind: Config\n"
+        pending.save()
+    assert pending.file.read_text() == "kind: Config\n"
     assert sorted(os.listdir(tmp_path)) == sorted(["link", "real", lock])
 
 
-def test_a_change_made_meanwhile_is_not_lost(draft):
-    draft.file.write_text("current-context: new\n")
+def test_a_change_made_meanwhile_is_not_lost(pending):
+    pending.file.write_text("current-context: new\n")
     with pytest.raises(Failure, match="changed meanwhile"):
-        draft.save()
-    assert draft.file.read_text() == "current-context: new\n"
+        pending.save()
+    assert pending.file.read_text() == "current-context: new\n"

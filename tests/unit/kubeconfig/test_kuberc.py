@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 
@@ -6,14 +5,7 @@ import pytest
 
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.kuberc import permitted_command
-from tests.harness.connection.client import Plugin
-
-
-def write_kuberc(policy, allowlist=None, path=".kube/kuberc"):
-    Path(path).parent.mkdir(exist_ok=True)
-    preferences = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
-    preferences |= {"credentialPluginPolicy": policy, "credentialPluginAllowlist": allowlist}
-    Path(path).write_text(json.dumps(preferences))
+from tests.harness.connection.client import Plugin, write_kuberc
 
 
 @pytest.mark.parametrize("key", ["name", "command"])

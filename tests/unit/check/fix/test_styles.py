@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 from kubectl_secure.check.fix.edit import Change
-from kubectl_secure.check.fix.edit_source import revise, source_of
+from kubectl_secure.check.fix.edit_source import revise
 from kubectl_secure.check.fix.offline import offline_edits
 from kubectl_secure.check.offline import judge
+from kubectl_secure.manifests.sources import ManifestFile, parse_into
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.pod_security.levels import Level
 
@@ -23,7 +24,7 @@ def at(*path, value=True, container=0):
 
 
 def revised(text, edits_for):
-    source = source_of("pod.yaml", text.encode())
+    source = parse_into(ManifestFile("pod.yaml"), text.encode())
     assert not source.errors
     return revise(source, [Change(workload, list(edits_for(workload))) for workload in source.workloads])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_secure.api.kubectl_parity import ignored_by_kubectl
+from kubectl_secure.api.kubectl import ignored_by_kubectl
 from kubectl_secure.errors import UsageError
 from kubectl_secure.exec_credential import V1
 from kubectl_secure.kubeconfig.flags import GlobalFlags

@@ -1,4 +1,4 @@
-"""Files, folders and kustomizations become workloads that know their lines."""
+"""Files, folders and pipes become workloads that know their lines."""
 
 import json
 import os
@@ -122,12 +122,3 @@ def test_endless_and_missing_files(monkeypatch):
         ["/dev/zero: larger than 1 MiB; split it into several files"],
         ["absent: cannot read it: No such file or directory"],
     ]
-
-
-def test_kustomize(folder, cluster, monkeypatch):
-    monkeypatch.setenv("KUBECTL_PATH", str(cluster.kubectl_path))
-    (folder / "pod.yaml").write_text(POD)
-    assert "kustomization.yaml" in next(read_sources([], kustomize=".")).errors[0]
-    (folder / "kustomization.yaml").write_text("namePrefix: x-\nresources: [pod.yaml]\n")
-    [source] = read_sources([], kustomize=".")
-    assert (source.path, source.workloads[0].name) == (None, "x-café")
