@@ -121,3 +121,8 @@ def test_a_change_made_meanwhile_is_not_lost(pending):
     with pytest.raises(Failure, match="changed meanwhile"):
         pending.save()
     assert pending.file.read_text() == "current-context: new\n"
+
+
+def test_a_null_item_among_the_users_is_passed_over(tmp_path):
+    before = "users:\n- null\n- name: me\n  user:"
+    assert edited(tmp_path / "config", f"{before}\n    token: t\n".encode()).decode() == f"{before}\n  {LINES}"
