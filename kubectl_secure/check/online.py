@@ -1,43 +1,64 @@
-"""`check` and `fix` against a cluster."""
+"""Judge a workload by a cluster's admission: dry-run the object and its pod, and turn the answers into findings.
+
+The modules that parse refusals are imported where they are used, since most runs meet none.
+"""
 
 import contextlib
-import threading
-import time
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from kubectl_secure.api.client import Client, Object, Reply
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.status import ReplyLost
-from kubectl_secure.check.callers_rights import discount_callers_rights
-from kubectl_secure.check.dry_run import Invalid, Trial
-from kubectl_secure.check.fix.plan import Search
-from kubectl_secure.check.partial_pods import is_stated
-from kubectl_secure.check.schema import miscased_fields
-from kubectl_secure.check.server_findings import add_about_object, as_warning, rule_of, schema_faults
-from kubectl_secure.check.server_version import ServerVersion
+from kubectl_secure.check.dry_run import DryRunResult, DryRuns, DryRunServer, InvalidObject
+from kubectl_secure.check.findings import EditSearch, is_about_stated_value
+from kubectl_secure.check.schema.validation import check_schema, miscased_fields
 from kubectl_secure.errors import Failure
-from kubectl_secure.objects.fields import dig
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.resolve import resolve
+from kubectl_secure.objects.embedded import security_settings_only
+from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, containers, dig
 from kubectl_secure.objects.findings import Edit, Finding
-from kubectl_secure.objects.fragments import security_settings_only
 from kubectl_secure.objects.workload import Result, Workload
 from kubectl_secure.podspec.controllers import as_new, embedded_pod, pod_of
 from kubectl_secure.podspec.mutations import mutations
 from kubectl_secure.rbac.identity import caller_name
 from kubectl_secure.refusals.violation import Violation
 
-# The modules that read refusals are imported where they are used, since most runs meet none.
-
 T = TypeVar("T")
 R = TypeVar("R")
 CONNECTIONS = 8
 
 
+@dataclass(frozen=True)
+class CallerDependentPolicy:
+    """A kind of policy that admits a pod if either its creator or its service account may `use` the policy."""
+
+    # The pod's annotation that names the policy which admitted it.
+    annotation: str
+    group: str
+    resource: str
+
+
+CALLER_DEPENDENT_POLICIES = (
+    CallerDependentPolicy("kubernetes.io/psp", "policy", "podsecuritypolicies"),
+    CallerDependentPolicy("openshift.io/scc", "security.openshift.io", "securitycontextconstraints"),
+)
+
+
+def connect(flags: GlobalFlags) -> Client:
+    """Neither `check` nor `fix` ever changes the cluster."""
+    return Client(resolve(flags), read_only=True)
+
+
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Results in order. Items are taken only as fast as they are done."""
-    pool, pending = ThreadPoolExecutor(CONNECTIONS), deque[Future[R]]()
+    pool = ThreadPoolExecutor(CONNECTIONS)
+    pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -49,152 +70,289 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class Judge:
-    """Safe to share between threads. `rate` limits the dry-runs a second."""
+@dataclass(frozen=True)
+class Examined(EditSearch):
+    # The pod as the server would store it, if it admits one.
+    admitted_pod: Object | None = None
 
-    def __init__(self, client: Client, objects: Iterable[Object] = (), rate: float = 0) -> None:
-        self._client, self._rate = client, rate
+
+class OnlineChecker:
+    """Safe to share between threads. `rate` limits the dry-runs a second, and 0 is no limit."""
+
+    def __init__(self, client: Client, input_objects: Iterable[Object] = (), rate: float = 0) -> None:
+        self._client = client
         self._caller = Background(lambda: caller_name(client))
-        self._defined = {_key(each, client.target.namespace) for each in objects}
-        self._turn, self._next_at = threading.Lock(), 0.0
-        self._outage: Failure | None = None
-        self.version = ServerVersion(client)
-
-    @property
-    def caller(self) -> str:
-        return self._caller.result()
+        self._server = DryRunServer(client, input_objects, rate)
+        # Once a request has timed out no more are sent, or each of the other workloads would wait as long.
+        self._timeout: Failure | None = None
+        self.version = self._server.version
 
     def check(self, workload: Workload) -> Result:
-        return self.examine(workload)[0]
+        return self.examine(workload).result
 
-    def search(self, workload: Workload, uid: int | None) -> Search:
-        """The server refuses a misspelt value before any policy sees it, so those are put right first."""
-        search = self._examine(workload, uid, deep=True)[0]
-        harmless = [each for each in search.result.findings if each.engine == "schema" and each.harmless]
-        spelling = [edit for finding in harmless for edit in finding.edits]
-        if not spelling:
-            return search
-        respelt = self._examine(workload.edited(spelling), uid, deep=True)[0]
-        return Search(search.result, spelling + respelt.edits, respelt.find_doubt)
+    def search(self, workload: Workload, uid: int | None) -> EditSearch:
+        """The server refuses a misspelt value before any policy sees it, so those are corrected first."""
+        as_written = self.examine(workload, uid)
+        corrections: list[Edit] = []
+        for finding in as_written.result.findings:
+            if finding.engine == "schema" and finding.harmless:
+                corrections += finding.edits
+        if not corrections:
+            return as_written
+        corrected = self.examine(workload.edited(corrections), uid)
+        return EditSearch(as_written.result, corrections + corrected.edits, corrected.recheck_refusals)
 
-    def examine(self, workload: Workload) -> tuple[Result, Object | None]:
-        """The result, and the pod that the server would store if it admits one. A live workload is asked of once."""
-        search, admitted = self._examine(workload, None, deep=workload.origin is not None)
-        return search.result, admitted
-
-    def _examine(self, workload: Workload, uid: int | None, *, deep: bool) -> tuple[Search, Object | None]:
+    def examine(self, workload: Workload, uid: int | None = None) -> Examined:
+        """`uid` is the user to try where a policy wants one."""
         target = self._client.target
-        result = Result(workload, verified_as=self.caller, namespace=workload.namespace or target.namespace)
-        trial = Trial(self._client, result.namespace, self._defined, self._pace, self.version)
-        admitted, edits = None, list[Edit]()
-        try:
-            if self._outage:
-                raise self._outage
-            if workload.origin and target.flags.namespace not in (None, "", result.namespace):
-                result.unverified = f"its namespace is {result.namespace}, and -n says {target.flags.namespace}"
-            else:
-                admitted, edits = self._judge(result, trial, uid, deep)
-        except Invalid as error:
-            faults = schema_faults(workload)
-            if workload.embedded and not faults:
-                result.unverified = f"its pod is invalid unless its operator completes it: {error}"
-                result.findings += _forbidden_settings(workload, trial, result.namespace)
-            else:
-                result.findings += [Finding("server", "invalid", str(error)), *faults]
-        except (TypeError, AttributeError, KeyError):
-            if not (faults := schema_faults(workload)):
-                if not workload.embedded:
-                    raise
-                result.unverified = "its pod template does not have the shape of a pod"
-            result.findings += faults
-        except Failure as error:
-            result.unverified = error.message
-            if isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError):
-                self._outage = error  # Or each of the rest would wait as long.
+        result = Result(workload, verified_as=self._caller.result(), namespace=workload.namespace or target.namespace)
+        dry_runs = DryRuns(self._server, result.namespace)
+        check = _WorkloadCheck(self._client, dry_runs, result, uid)
+        if self._timeout:
+            result.unverified = self._timeout.message
+        elif workload.origin and target.flags.namespace not in (None, "", result.namespace):
+            result.unverified = f"its namespace is {result.namespace}, and -n says {target.flags.namespace}"
+        else:
+            try:
+                check.run()
+            except InvalidObject as error:
+                check.explain_invalid(error)
+            except Failure as error:
+                result.unverified = error.message
+                if isinstance(error, ReplyLost) and isinstance(error.__cause__, TimeoutError):
+                    self._timeout = error
         result.findings += [finding for finding in miscased_fields(workload) if finding not in result.findings]
-        result.findings += trial.notes
-        return Search(result, edits, trial.find_doubt), admitted
+        result.findings += dry_runs.notes
+        return Examined(result, check.edits, dry_runs.recheck_refusals, check.admitted_pod)
 
-    def _judge(self, result: Result, trial: Trial, uid: int | None, deep: bool) -> tuple[Object | None, list[Edit]]:
-        workload, namespace = result.workload, result.namespace
-        stored, answer, edits = workload.manifest, None, list[Edit]()
-        if workload.origin and not workload.embedded:
-            answer = trial.of_object(workload)
-            stored = answer.body if isinstance(answer, Reply) else stored
+
+class _WorkloadCheck:
+    """Fills in the result for one workload."""
+
+    def __init__(self, client: Client, dry_runs: DryRuns, result: Result, uid: int | None) -> None:
+        self._client = client
+        self._dry_runs = dry_runs
+        self._result = result
+        self._workload = result.workload
+        self._uid = uid
+        # These two stay empty if `run` raises.
+        self.edits: list[Edit] = []
+        self.admitted_pod: Object | None = None
+
+    def run(self) -> None:
+        workload = self._workload
+        namespace = self._result.namespace
+        if not _can_be_sent(workload):
+            self._explain_wrong_shape()
+            return
+
+        edits: list[Edit] = []
         if workload.embedded:
             pod = embedded_pod(workload, namespace)
-            answer = trial.of_pod(pod)
-        elif workload.kind == "Pod" and answer is not None:
+            for_pod = self._dry_runs.send_pod(pod)
+        elif not workload.origin:
+            # The live object has been admitted already, so only its next pod is in question.
+            pod = pod_of(workload.manifest, namespace)
+            for_pod = self._dry_runs.send_pod(pod)
+        elif workload.kind == "Pod":
             pod = as_new(workload.manifest, namespace)
+            for_pod = self._dry_runs.send_workload(workload)
         else:
-            pod, about_object = pod_of(stored, namespace), answer
-            answer = trial.of_pod(pod)
-            edits = add_about_object(result, trial, about_object, answer, uid)
-        if isinstance(answer, Reply):
-            sent = pod | {"spec": {key: value for key, value in pod["spec"].items() if key not in trial.left_out}}
-            self._add_admitted(result, sent, answer)
-            return answer.body, edits
-        more = self._add_refused(result, trial, pod, answer, uid, deep) if answer else []
-        return None, edits + [edit for edit in more if edit not in edits]
+            for_object = self._dry_runs.send_workload(workload)
+            pod = pod_of(for_object.stored or workload.manifest, namespace)
+            for_pod = self._dry_runs.send_pod(pod)
+            self._add_object_warnings(for_object, for_pod)
+            if for_object.violations:
+                edits = self._add_object_refusals(for_object.violations)
 
-    def _add_admitted(self, result: Result, pod: Object, reply: Reply) -> None:
-        result.findings += map(as_warning, reply.warnings)
-        if changes := mutations(pod, reply.body):
-            result.findings.append(Finding("mutation", "", "admission " + "; ".join(changes), severity="note"))
-        discount_callers_rights(self._client, result, reply.body)
+        if for_pod.stored:
+            self._add_admitted_pod(pod, for_pod.stored, for_pod.warnings)
+        elif for_pod.violations:
+            pod_edits = self._add_pod_refusals(pod, for_pod.violations)
+            edits += [edit for edit in pod_edits if edit not in edits]
+        self.edits = edits
+        self.admitted_pod = for_pod.stored
 
-    def _add_refused(
-        self, result: Result, trial: Trial, pod: Object, violations: list[Violation], uid: int | None, deep: bool
-    ) -> list[Edit]:
-        from kubectl_secure.refusals.prose import topics
+    def explain_invalid(self, error: InvalidObject) -> None:
+        """The offline schema often knows the line and the right spelling, which the server does not give."""
+        schema_findings = check_schema(self._workload)
+        if self._workload.embedded and not schema_findings:
+            self._result.unverified = f"its pod is invalid unless its operator completes it: {error}"
+            self._add_forbidden_settings()
+        else:
+            self._result.findings.append(Finding("server", "invalid", str(error)))
+            self._result.findings += schema_findings
+
+    def _explain_wrong_shape(self) -> None:
+        schema_findings = check_schema(self._workload)
+        self._result.findings += schema_findings
+        if not schema_findings:
+            self._result.unverified = "its pod template does not have the shape of a pod"
+
+    def _add_forbidden_settings(self) -> None:
+        """Pod Security never sees an invalid pod, so ask again about its security settings alone."""
+        from kubectl_secure.repair.workload_search import as_findings
+
+        pod = embedded_pod(self._workload, self._result.namespace)
+        pod["spec"] = security_settings_only(pod["spec"])
+        with contextlib.suppress(Failure):  # The result is already marked as not verified.
+            violations = self._dry_runs.violations_of_variant(lambda: self._dry_runs.send_pod(pod)) or []
+            self._result.findings += filter(is_about_stated_value, as_findings(violations, pod))
+
+    def _add_object_warnings(self, for_object: DryRunResult, for_pod: DryRunResult) -> None:
+        for text in for_object.warnings:
+            # Pod Security only warns of a workload. The pod's own dry-run says whether it is enforced.
+            if not text.startswith("would violate PodSecurity") and text not in for_pod.warnings:
+                self._result.findings.append(_warning(text))
+
+    def _add_object_refusals(self, violations: list[Violation]) -> list[Edit]:
+        """For a policy that refuses the Deployment or Job itself. Returns the harmless edits that it asks for."""
+        from kubectl_secure.repair.workload_search import as_findings, find_all_refusals
+
+        def dry_run(template: Object) -> list[Violation] | None:
+            variant = self._workload.edited(Edit((key,), value) for key, value in template.items())
+            return self._dry_runs.violations_of_variant(lambda: self._dry_runs.send_workload(variant))
+
+        template = self._workload.template
+        if not _has_named_containers(template):
+            self._result.findings += as_findings(violations, template)
+            return []
+        refusals = find_all_refusals(template, violations, dry_run, self._uid)
+        self._result.findings += refusals.findings
+        return refusals.edits
+
+    def _add_pod_refusals(self, pod: Object, violations: list[Violation]) -> list[Edit]:
+        """Returns the harmless edits that the refusals ask for."""
         from kubectl_secure.repair.evidence import Evidence
-        from kubectl_secure.repair.workload_search import Layers, as_findings, uncover
+        from kubectl_secure.repair.workload_search import Refusals, as_findings, find_all_refusals
 
-        evidence = Evidence(self._client, result.namespace)
+        evidence = Evidence(self._client, self._result.namespace)
 
-        def theirs(found: list[Violation]) -> list[Violation]:
-            stand_in = [
-                v for v in found if trial.left_out and any(t.fields[0][6:] in trial.left_out for t in topics(v))
-            ]
-            if stand_in:
-                result.unverified = f"{stand_in[0].rule} refuses it for what had to be left out; install that first"
-            # Our pod has an owner, so such a rule must be about who creates it.
-            by_caller = [v for v in found if result.workload.kind != "Pod" and [t.name for t in topics(v)] == ["owner"]]
-            if by_caller:
-                result.unverified = f"{by_caller[0].rule} seems to admit only a controller; check it --as one"
-            return [evidence.enrich(violation) for violation in found if violation not in stand_in + by_caller]
+        def interpret(found: list[Violation]) -> list[Violation]:
+            return [evidence.enrich(violation) for violation in self._without_artifacts_of_dry_run(found)]
 
-        def ask(changed: Object) -> list[Violation] | None:
-            found = trial.violations(lambda: trial.of_pod(changed))
-            return found and theirs(found)
+        def dry_run(variant: Object) -> list[Violation] | None:
+            found = self._dry_runs.violations_of_variant(lambda: self._dry_runs.send_pod(variant))
+            return None if found is None else interpret(found)
 
-        violations = theirs(violations)
-        layers = uncover(pod, violations, ask, uid) if deep else Layers(as_findings(violations, pod))
-        # A rule that is applied to workloads as well as pods says the same twice.
-        said = set(map(rule_of, layers.findings))
-        result.findings = layers.findings + [each for each in result.findings if rule_of(each) not in said]
-        return layers.edits
+        violations = interpret(violations)
+        if not self._workload.origin:
+            # A live check sends one dry-run for each workload, to spare the cluster's webhooks.
+            refusals = Refusals(as_findings(violations, pod))
+        elif not _has_named_containers(pod):
+            refusals = Refusals(as_findings(violations, pod) + check_schema(self._workload))
+        else:
+            refusals = find_all_refusals(pod, violations, dry_run, self._uid)
 
-    def _pace(self) -> None:
-        if self._rate:
-            with self._turn:
-                time.sleep(max(0.0, self._next_at - time.monotonic()))
-                self._next_at = time.monotonic() + 1 / self._rate
+        # A rule that applies to workloads as well as to pods is reported once, for the pod.
+        pod_rules = {_rule_key(finding) for finding in refusals.findings}
+        others = [finding for finding in self._result.findings if _rule_key(finding) not in pod_rules]
+        self._result.findings = refusals.findings + others
+        return refusals.edits
+
+    def _without_artifacts_of_dry_run(self, violations: list[Violation]) -> list[Violation]:
+        """Drop the violations that the real pod may not meet with, and mark the result as not verified for them."""
+        from kubectl_secure.refusals.prose import topics
+
+        omitted = {f"/spec/{name}" for name in self._dry_runs.omitted_fields}
+        about_omitted = []
+        about_creator = []
+        for violation in violations:
+            if any(topic.fields[0] in omitted for topic in topics(violation)):
+                about_omitted.append(violation)
+            # A workload's pod is sent with an owner, so a rule about owners must be about who creates the pod.
+            if self._workload.kind != "Pod" and [topic.name for topic in topics(violation)] == ["owner"]:
+                about_creator.append(violation)
+        if about_creator:
+            self._result.unverified = f"{about_creator[0].rule} seems to admit only a controller; check it --as one"
+        elif about_omitted:
+            rule = about_omitted[0].rule
+            self._result.unverified = f"{rule} refuses it for what had to be left out; install that first"
+        return [violation for violation in violations if violation not in about_omitted + about_creator]
+
+    def _add_admitted_pod(self, pod: Object, stored: Object, warnings: list[str]) -> None:
+        self._result.findings += [_warning(text) for text in warnings]
+        sent = _with_null_items_empty(self._dry_runs.without_omitted_fields(pod))
+        changes = mutations(sent, stored)
+        if changes:
+            self._result.findings.append(Finding("mutation", "", "admission " + "; ".join(changes), severity="note"))
+        # A bare pod is created by the caller, as the dry-run was. Any other is created by a controller.
+        if self._workload.kind != "Pod":
+            self._verify_service_account_is_admitted(stored)
+
+    def _verify_service_account_is_admitted(self, stored: Object) -> None:
+        """Mark the pass as not verified if it may rest on rights that the caller has and the service account lacks."""
+        result = self._result
+        caller = result.verified_as
+        account = f"system:serviceaccount:{result.namespace}:{stored['spec'].get('serviceAccountName')}"
+        if caller == account:
+            return
+        for policy in CALLER_DEPENDENT_POLICIES:
+            name = dig(stored, "metadata", "annotations", policy.annotation)
+            if not name:
+                continue
+            if self._may_use(account, policy, name):
+                result.verified_as = f"{caller}, with {account} allowed the same policy"
+            else:
+                reason = f"{policy.resource}/{name} may admit it only for {caller}"
+                result.unverified = f"{reason}; check it with --as {account}"
+
+    def _may_use(self, account: str, policy: CallerDependentPolicy, name: str) -> bool:
+        namespace = self._result.namespace
+        review = {
+            "user": account,
+            "groups": ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"],
+            "resourceAttributes": {
+                "group": policy.group,
+                "resource": policy.resource,
+                "name": name,
+                "verb": "use",
+                "namespace": namespace,
+            },
+        }
+        try:
+            path = api_path("localsubjectaccessreviews", namespace, api="authorization.k8s.io/v1")
+            return bool(self._client.review(path, {"spec": review}).get("allowed"))
+        except Failure:
+            return False
 
 
-def _forbidden_settings(workload: Workload, trial: Trial, namespace: str) -> list[Finding]:
-    """Pod Security never sees an invalid pod, so ask again about its security settings alone."""
-    from kubectl_secure.repair.workload_search import as_findings
-
-    pod = embedded_pod(workload, namespace)
-    pod["spec"] = security_settings_only(pod["spec"])
-    with contextlib.suppress(Failure):  # The result is already marked as not verified.
-        violations = trial.violations(lambda: trial.of_pod(pod)) or []
-        return [finding for finding in as_findings(violations, pod) if is_stated(finding)]
-    return []
+def _can_be_sent(workload: Workload) -> bool:
+    """Whether the fields that we change before sending have the right types. The server validates the rest."""
+    if workload.embedded:
+        spec = workload.template["spec"]
+        return all(isinstance(spec.get(name) or [], list) for name in CONTAINER_LISTS)
+    return isinstance(workload.manifest.get("metadata") or {}, dict)
 
 
-def _key(manifest: Object, default_namespace: str) -> tuple[str, str, str]:
-    kind = str(manifest.get("kind")).lower()
-    namespace = dig(manifest, "metadata", "namespace") or default_namespace if kind == "serviceaccount" else ""
-    return kind, str(namespace), str(dig(manifest, "metadata", "name"))
+def _has_named_containers(pod: Object) -> bool:
+    """The search for further refusals needs them. Mutating admission can refuse a pod before it is validated."""
+    return bool(dig(pod, "spec", "containers")) and all(dig(container, "name") for container in containers(pod))
+
+
+def _with_null_items_empty(value: Any) -> Any:
+    """The server reads a null in a list of objects as an empty object."""
+    if isinstance(value, dict):
+        return {key: _with_null_items_empty(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [{} if item is None else _with_null_items_empty(item) for item in value]
+    return value
+
+
+def _rule_key(finding: Finding) -> tuple[str, str]:
+    """Kyverno copies a rule for pods to their controllers, under a name with a prefix."""
+    return finding.engine, re.sub("autogen-(cronjob-)?", "", finding.rule)
+
+
+def _warning(text: str) -> Finding:
+    from kubectl_secure.refusals.parse import parse_refusal
+    from kubectl_secure.refusals.prose import fields
+
+    violations = parse_refusal(text)
+    if not violations:
+        return Finding("server", "", text, severity="warning")
+    pointers: list[str] = []
+    for violation in violations:
+        pointers += fields(violation)
+    first = violations[0]
+    return Finding(first.engine, first.policy, text, fields=tuple(dict.fromkeys(pointers)), severity="warning")

@@ -1,4 +1,4 @@
-"""The flags with which `check` and `fix` are given manifests."""
+"""The flags with which `check`, `fix` and `reach` are given manifests."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,28 +1,22 @@
-"""The kinds that make pods, and where each keeps its template."""
+"""An object that makes pods, the pod template within it, and the result of checking it."""
 
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
+from kubectl_secure.objects.embedded import Embedded, EmbeddedForm, fragment_spec, has_image, without_custom_fields
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.findings import Edit, Finding, Path, pointer
-from kubectl_secure.objects.fragments import fragment_spec
+from kubectl_secure.objects.kinds import WORKLOAD_KINDS
+from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 
-_TEMPLATE = ("spec", "template")
-# Kind: API version, plural, and the path to the pod or its template.
+# WORKLOAD_KINDS as tuples: API version, plural, and the path to the pod or its template.
 KINDS: dict[str, tuple[str, str, Path]] = {
-    "Pod": ("v1", "pods", ()),
-    "PodTemplate": ("v1", "podtemplates", ("template",)),
-    "ReplicationController": ("v1", "replicationcontrollers", _TEMPLATE),
-    "Deployment": ("apps/v1", "deployments", _TEMPLATE),
-    "StatefulSet": ("apps/v1", "statefulsets", _TEMPLATE),
-    "DaemonSet": ("apps/v1", "daemonsets", _TEMPLATE),
-    "ReplicaSet": ("apps/v1", "replicasets", _TEMPLATE),
-    "Job": ("batch/v1", "jobs", _TEMPLATE),
-    "CronJob": ("batch/v1", "cronjobs", ("spec", "jobTemplate", *_TEMPLATE)),
+    kind.name: (kind.api_version, kind.plural, kind.template_path) for kind in WORKLOAD_KINDS.values()
 }
+
+Status = Literal["pass", "fail", "unverified"]
 
 
 class Origin(Protocol):
@@ -35,32 +29,15 @@ class Origin(Protocol):
         """Of the field at this pointer from the object's root, or of its nearest parent that is there. From 1."""
 
 
-class Form(Enum):
-    """How much of a pod a custom resource holds."""
-
-    POD_SPEC = auto()
-    # Fields of a pod or a container among others, as in a Prometheus, a patch or a chart's values.
-    SETTINGS = auto()
-    # A securityContext under another name, such as containerSecurityContext.
-    SECURITY_CONTEXT = auto()
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """The place of a pod's spec, or of a fragment of one, in a custom resource."""
-
-    path: Path
-    form: Form
-    # Whether it is the `spec` of a template, so that the `metadata` beside it is the pod's.
-    has_metadata: bool = False
-
-
 @dataclass(frozen=True)
 class Workload:
-    """`manifest` is the whole object: one of KINDS, or else with `embedded`. Any part may have the wrong shape."""
+    """One pod template and the object that holds it. No server has validated it, so any field may have any type."""
 
+    # The whole object.
     manifest: Object
-    origin: Origin | None = None  # None for a live object.
+    # None for a live object.
+    origin: Origin | None = None
+    # Where the pod is in a custom resource. None for an object of one of WORKLOAD_KINDS.
     embedded: Embedded | None = None
 
     @property
@@ -74,64 +51,102 @@ class Workload:
     @property
     def namespace(self) -> str:
         """An object that is wrapped in another, as in an OpenShift Template, may name its own."""
-        parents = self.parents if self.embedded else []
-        wrapped = [parent for parent in parents if dig(parent, "kind") and dig(parent, "metadata", "namespace")]
-        return str(dig(wrapped[-1] if wrapped else self.manifest, "metadata", "namespace") or "")
+        if self.embedded:
+            for parent in reversed(self._template_parents):
+                if dig(parent, "kind") and dig(parent, "metadata", "namespace"):
+                    return str(parent["metadata"]["namespace"])
+        return str(dig(self.manifest, "metadata", "namespace") or "")
 
     @property
-    def parents(self) -> list[object]:
+    def template_path(self) -> Path:
+        if not self.embedded:
+            return WORKLOAD_KINDS[self.kind].template_path
+        if self.embedded.has_metadata:
+            return self.embedded.path[:-1]
+        return self.embedded.path
+
+    @property
+    def template(self) -> Object:
+        """The pod or pod template: a mapping with `metadata` and `spec`. For a fragment, one that is built from it."""
+        if self.embedded and self.is_fragment:
+            return self._fragment_as_template(self.embedded)
+        found = dig(self.manifest, *self.template_path)
+        if self.embedded and not self.embedded.has_metadata:
+            return {"spec": found}
+        return mapping_or_empty(found)
+
+    def _fragment_as_template(self, embedded: Embedded) -> Object:
+        settings = dig(self.manifest, *embedded.path)
+        if embedded.form is EmbeddedForm.SECURITY_CONTEXT:
+            settings = {"securityContext": settings}
+        metadata = dig(self.manifest, *self.template_path, "metadata") if embedded.has_metadata else {}
+        return {"metadata": metadata, "spec": fragment_spec(settings, str(embedded.path[-1]))}
+
+    @property
+    def _template_parents(self) -> list[Any]:
         """All that encloses the template, from the whole object inwards."""
         path = self.template_path
         return [dig(self.manifest, *path[:length]) for length in range(len(path))]
 
     @property
-    def claim_templates(self) -> list[str]:
-        """The names of the volumes for which its controller makes claims."""
-        lists = [dig(parent, "volumeClaimTemplates") for parent in self.parents]
-        return [dig(claim, "metadata", "name") for claims in lists if isinstance(claims, list) for claim in claims]
+    def claim_template_names(self) -> list[str]:
+        """The names in volumeClaimTemplates: the volumes for which its controller makes PVCs."""
+        names = []
+        for parent in self._template_parents:
+            for claim in list_or_empty(dig(parent, "volumeClaimTemplates")):
+                names.append(dig(claim, "metadata", "name"))
+        return names
 
     @property
     def is_fragment(self) -> bool:
-        return self.embedded is not None and self.embedded.form is not Form.POD_SPEC
+        """Whether it is only some settings in a custom resource, and no pod spec."""
+        return self.embedded is not None and self.embedded.form is not EmbeddedForm.POD_SPEC
 
     @property
-    def template_path(self) -> Path:
+    def is_partial(self) -> bool:
+        """Whether it is only a part of a pod, which an operator merges with values that we cannot see."""
         if not self.embedded:
-            return KINDS[self.kind][2]
-        return self.embedded.path[:-1] if self.embedded.has_metadata else self.embedded.path
+            return False
+        if self.is_fragment:
+            return True
+        containers = entries(self.template["spec"]["containers"])
+        return not all(has_image(container) for _, container in containers)
 
     @property
-    def template(self) -> Object:
-        """The pod, or what stands for it: a mapping with `metadata` and `spec`."""
-        found = dig(self.manifest, *self.template_path)
-        if self.embedded and self.is_fragment:
-            return self._fragment_as_template(self.embedded)
-        if not self.embedded or self.embedded.has_metadata:
-            return found if isinstance(found, dict) else {}
-        return {"spec": found}
+    def is_standard_embedded_template(self) -> bool:
+        """Whether a custom resource holds the whole pod as a Deployment does: a PodTemplateSpec beside a selector."""
+        if not self.embedded or not self.embedded.has_metadata or self.is_partial:
+            return False
+        if not dig(self._template_parents[-1], "selector"):
+            return False
+        spec = self.template["spec"]
+        if not all(dig(container, "name") for container in spec["containers"]):
+            return False
+        return bool(spec == without_custom_fields(spec))
 
-    def _fragment_as_template(self, embedded: Embedded) -> Object:
-        settings = dig(self.manifest, *embedded.path)
-        if embedded.form is Form.SECURITY_CONTEXT:
-            settings = {"securityContext": settings}
-        metadata = dig(self.manifest, *self.template_path, "metadata") if embedded.has_metadata else {}
-        return {"metadata": metadata, "spec": fragment_spec(settings, str(embedded.path[-1]))}
-
-    def locate(self, field: str) -> str:
-        """A JSON pointer into the template, as one into the whole object."""
+    def locate(self, template_pointer: str) -> str:
+        """Turn a JSON pointer into the template into one into the whole object."""
         root = pointer(self.template_path)
         if not self.embedded:
-            return root + field
-        if not field.startswith("/spec"):
-            return root + field if self.embedded.has_metadata else root
-        inner = field.removeprefix("/spec")
+            return root + template_pointer
+        if not template_pointer.startswith("/spec"):
+            return root + template_pointer if self.embedded.has_metadata else root
+        # Take off the levels that `template` put around the custom resource's own fields.
+        inner = template_pointer.removeprefix("/spec")
         if self.is_fragment:
             inner = inner.removeprefix("/containers/0")
-        if self.embedded.form is Form.SECURITY_CONTEXT:
+        if self.embedded.form is EmbeddedForm.SECURITY_CONTEXT:
             inner = inner.removeprefix("/securityContext")
         return pointer(self.embedded.path) + inner
 
+    def locate_fields(self, finding: Finding) -> list[str]:
+        """The finding's fields, as JSON pointers into the whole object."""
+        if finding.in_pod:
+            return [self.locate(each) for each in finding.fields]
+        return list(finding.fields)
+
     def edited(self, edits: Iterable[Edit]) -> "Workload":
+        """A copy, with the edits made in its template."""
         edited = replace(self, manifest=copy.deepcopy(self.manifest))
         apply_edits(edited.template, edits)
         return edited
@@ -139,19 +154,22 @@ class Workload:
 
 def apply_edits(pod: Object, edits: Iterable[Edit]) -> None:
     for edit in edits:
-        parent = pod
+        parent: Any = pod
         for part in edit.path[:-1]:
             if dig(parent, part) is None:
-                parent[part] = {}  # type: ignore[index]
-            parent = dig(parent, part)
+                parent[part] = {}
+            parent = parent[part]
+        key = str(edit.path[-1])
         if edit.value is None:
-            parent.pop(str(edit.path[-1]), None)
+            parent.pop(key, None)
         else:
-            parent[str(edit.path[-1])] = copy.deepcopy(edit.value)
+            parent[key] = copy.deepcopy(edit.value)
 
 
 @dataclass
 class Result:
+    """The verdict on one workload."""
+
     workload: Workload
     findings: list[Finding] = field(default_factory=list)
     # Why no verdict could be had, if none could.
@@ -162,7 +180,18 @@ class Result:
     namespace: str = ""
 
     @property
-    def status(self) -> Literal["pass", "fail", "unverified"]:
-        if any(finding.severity == "violation" for finding in self.findings):
+    def violations(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "violation"]
+
+    @property
+    def status(self) -> Status:
+        if self.violations:
             return "fail"
         return "unverified" if self.unverified else "pass"
+
+    @property
+    def full_name(self) -> str:
+        """NAMESPACE/KIND/NAME, without the namespace if none is known."""
+        namespace = self.namespace or self.workload.namespace
+        parts = (namespace, self.workload.kind.lower(), self.workload.name or "(unnamed)")
+        return "/".join(part for part in parts if part)

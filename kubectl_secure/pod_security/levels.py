@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.objects.findings import Edit, Finding, pointer
@@ -25,18 +25,22 @@ from kubectl_secure.pod_security.checks import (
     sysctls,
     volumes,
 )
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView
 
-NAMES = ("privileged", "baseline", "restricted")
-# What `latest` means. As upstream, a later version is judged as this one.
+LevelName = Literal["privileged", "baseline", "restricted"]
+LOOSEST_FIRST: tuple[LevelName, ...] = ("privileged", "baseline", "restricted")
+# The minor version that `latest` means. As upstream, a later version is judged as this one.
 LATEST = 37
 
 
-class Check(NamedTuple):
+@dataclass(frozen=True)
+class Check:
     id: str
-    level: str
+    level: LevelName
+    # The minor version of Kubernetes that added it.
     since: int
-    run: Callable[[Subject, int], Breaches]
+    run: Callable[[PodView, int], Iterator[CheckFailure]]
+    # The baseline check that this one replaces.
     overrides: str = ""
 
 
@@ -65,65 +69,80 @@ CHECKS = (
 
 @dataclass(frozen=True)
 class Level:
-    name: str
+    name: LevelName
     minor: int | None = None  # None is `latest`.
 
     def __str__(self) -> str:
-        return f"{self.name}:{'latest' if self.minor is None else f'v1.{self.minor}'}"
+        version = "latest" if self.minor is None else f"v1.{self.minor}"
+        return f"{self.name}:{version}"
 
 
 def parse_level(text: str) -> Level:
+    """From `restricted`, `restricted:latest` or `restricted:v1.34`."""
     name, colon, version = text.partition(":")
-    if name not in NAMES:
+    if name not in LOOSEST_FIRST:
         raise ValueError("must be privileged, baseline or restricted, with or without a version: restricted:v1.34")
     if not colon or version == "latest":
         return Level(name)
-    if not (match := re.fullmatch(r"v1\.(0|[1-9][0-9]{0,3})", version)):
+    match = re.fullmatch(r"v1\.(0|[1-9][0-9]{0,3})", version)
+    if not match:
         raise ValueError(f"must give its version as in {name}:v1.34 or {name}:latest")
     return Level(name, int(match[1]))
 
 
 def check_pod(pod: Object, level: Level) -> list[Finding]:
     """`pod` may be a template: the defaults that it would get as a pod are taken into account."""
-    subject, minor = Subject(pod), _resolve(level.minor)
-    return [
-        _finding(pod, check.id, breach) for check in _checks(level.name, minor) for breach in check.run(subject, minor)
-    ]
+    view = PodView(pod)
+    minor = _known_minor(level.minor)
+    findings = []
+    for check in _checks(level.name, minor):
+        for failure in check.run(view, minor):
+            findings.append(_finding(pod, check.id, failure))
+    return findings
 
 
-def strictest_level(pod: Object, minor: int | None) -> str:
-    subject, minor = Subject(pod), _resolve(minor)
-    return next(
-        name
-        for name in reversed(NAMES)
-        if not any(breach for check in _checks(name, minor) for breach in check.run(subject, minor))
-    )
+def strictest_level(pod: Object, minor: int | None) -> LevelName:
+    """The strictest level that the pod meets at this version."""
+    view = PodView(pod)
+    minor = _known_minor(minor)
+    for name in reversed(LOOSEST_FIRST):
+        if not any(any(check.run(view, minor)) for check in _checks(name, minor)):
+            return name
+    return "privileged"
 
 
-def _resolve(minor: int | None) -> int:
+def loosest(names: Iterable[LevelName]) -> LevelName:
+    """Of no levels at all, `restricted`."""
+    return min(names, key=LOOSEST_FIRST.index, default=LOOSEST_FIRST[-1])
+
+
+def _known_minor(minor: int | None) -> int:
     return LATEST if minor is None else min(minor, LATEST)
 
 
 @functools.cache
-def _checks(name: str, minor: int) -> tuple[Check, ...]:
-    active = [check for check in CHECKS if check.since <= minor and NAMES.index(check.level) <= NAMES.index(name)]
+def _checks(name: LevelName, minor: int) -> tuple[Check, ...]:
+    included_levels = LOOSEST_FIRST[: LOOSEST_FIRST.index(name) + 1]
+    active = [check for check in CHECKS if check.level in included_levels and check.since <= minor]
     overridden = {check.overrides for check in active}
     return tuple(check for check in active if check.id not in overridden)
 
 
-def _finding(pod: Object, rule: str, breach: Breach) -> Finding:
-    fields = tuple(map(_pointer, breach.paths or [edit.path for edit in breach.edits]))
-    edits = tuple(breach.edits) if all(_fits(pod, edit) for edit in breach.edits) else ()
-    harmless = breach.harmless and bool(edits)
-    return Finding("psa", rule, breach.message, breach.remedy, fields, edits=edits, harmless=harmless)
+# Most workloads fail at the same few paths.
+_cached_pointer = functools.lru_cache(maxsize=1024)(pointer)
 
 
-# Workloads fail at the same few paths.
-_pointer = functools.lru_cache(maxsize=1024)(pointer)
+def _finding(pod: Object, rule: str, failure: CheckFailure) -> Finding:
+    paths = failure.paths or [edit.path for edit in failure.edits]
+    fields = tuple(map(_cached_pointer, paths))
+    edits = tuple(failure.edits) if all(_can_apply(edit, pod) for edit in failure.edits) else ()
+    harmless = failure.harmless and bool(edits)
+    return Finding("psa", rule, failure.message, failure.remedy, fields, edits=edits, harmless=harmless)
 
 
-def _fits(parent: Any, edit: Edit) -> bool:
-    """False where something other than a mapping stands in the edit's way, such as `securityContext: []`."""
+def _can_apply(edit: Edit, pod: Object) -> bool:
+    """False if a parent of the edit's field is not a mapping, as with `securityContext: []`."""
+    parent: Any = pod
     for part in edit.path[:-1]:
         if isinstance(parent, dict):
             parent = parent.get(part)

@@ -1,4 +1,4 @@
-"""Uncover every layer of refusal that stands before a workload's pod. The server shows one at a time."""
+"""Find every refusal of a workload's pod. The server stops at the first admission plugin that refuses it."""
 
 import copy
 import re
@@ -12,79 +12,108 @@ from kubectl_secure.refusals.prose import container_names, fields
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.advice import remedy
 from kubectl_secure.repair.search import complaint
-from kubectl_secure.repair.workload_edits import Step, pod_security_findings, steps
+from kubectl_secure.repair.workload_edits import EditGroup, candidate_edits, pod_security_findings
 
-MAX_TRIES = 24
-# None for a pod of our making that the server finds invalid.
-Ask = Callable[[Object], list[Violation] | None]
+MAX_DRY_RUNS = 24
+# Sends a pod as a dry-run, and returns its violations, or None if the server finds it invalid.
+DryRun = Callable[[Object], list[Violation] | None]
 
 
 @dataclass
-class Layers:
+class Refusals:
     findings: list[Finding] = field(default_factory=list)
     # The harmless edits that each made a refusal go away.
     edits: list[Edit] = field(default_factory=list)
 
 
 def as_findings(violations: list[Violation], pod: Object) -> list[Finding]:
-    """`pod` is the one that was refused, in which a container's name gives its place."""
-    own = [each for each in violations if each.engine == "psa"]
-    exact = pod_security_findings(own[0], pod) if own else []
-    # What the server saw and we cannot is in a container that admission injected.
-    names = {container.get("name") for container in containers(pod)}
-    rest = [each for each in violations if each not in own or not exact or set(container_names(each)) - names]
-    return exact + [
-        Finding(v.engine, v.policy, v.message, remedy(v, flags=False), tuple(_placed(v, pod))) for v in rest
-    ]
+    """`pod` is the one that was refused. Pod Security's violations are replaced by our own, which name each field."""
+    from_pod_security = [violation for violation in violations if violation.engine == "psa"]
+    rechecked = pod_security_findings(from_pod_security[0], pod) if from_pod_security else []
+    own_containers = {dig(container, "name") for container in containers(pod)}
+    findings = list(rechecked)
+    for violation in violations:
+        # A container that admission injected is not in `pod`, so only the server's violation covers it.
+        if rechecked and violation.engine == "psa" and own_containers.issuperset(container_names(violation)):
+            continue
+        pointers = tuple(_pointers_into_pod(violation, pod))
+        advice = remedy(violation, flags=False)
+        findings.append(Finding(violation.engine, violation.policy, violation.message, advice, pointers))
+    return findings
 
 
-def _placed(violation: Violation, pod: Object) -> Iterator[str]:
-    kinds, named = ("initContainers", "containers"), container_names(violation)
-    places = {
-        each.get("name"): f"/spec/{kind}/{i}" for kind in kinds for i, each in enumerate(dig(pod, "spec", kind) or [])
-    }
-    for field_ in fields(violation):
-        found = [places[name] for name in named if name in places]
-        if found and re.match(r"/spec/\w*ontainers/", field_):
-            yield from (re.sub(r"^/spec/\w*ontainers/[^/]+", place, field_) for place in found)
+def _pointers_into_pod(violation: Violation, pod: Object) -> Iterator[str]:
+    """The violation's fields, with the index of each container that it names."""
+    pointer_by_name = {}
+    for list_name in ("initContainers", "containers"):
+        for index, container in enumerate(dig(pod, "spec", list_name) or []):
+            pointer_by_name[dig(container, "name")] = f"/spec/{list_name}/{index}"
+    named = [pointer_by_name[name] for name in container_names(violation) if name in pointer_by_name]
+    for field_pointer in fields(violation):
+        if named and re.match(r"/spec/\w*ontainers/", field_pointer):
+            for container_pointer in named:
+                yield re.sub(r"^/spec/\w*ontainers/[^/]+", container_pointer, field_pointer)
         else:
-            yield field_
+            yield field_pointer
 
 
-def uncover(pod: Object, violations: list[Violation], ask: Ask, uid: int | None = None) -> Layers:
-    layers, original = Layers(as_findings(violations, pod)), pod
-    reported, ours = set(map(complaint, violations)), set[str]()
-    queues: dict[object, Iterator[list[Step]]] = {}
-    for _ in range(MAX_TRIES):
-        tries = {}
+def find_all_refusals(pod: Object, violations: list[Violation], dry_run: DryRun, uid: int | None = None) -> Refusals:
+    """Edit a copy of the pod to get past its violations, send it again, and collect what is refused next."""
+    original = pod
+    refusals = Refusals(as_findings(violations, pod))
+    seen = {complaint(violation) for violation in violations}
+    made_up_fields: set[str] = set()
+    remaining_candidates: dict[object, Iterator[list[EditGroup]]] = {}
+    for _ in range(MAX_DRY_RUNS):
+        # The next candidate for each violation. Pod Security's violations share one.
+        candidates: dict[object, list[EditGroup]] = {}
         for violation in violations:
             key = "psa" if violation.engine == "psa" else complaint(violation)
-            if key not in tries and (chosen := next(queues.setdefault(key, steps(violation, pod, uid)), None)):
-                tries[key] = chosen
-        if not tries:
+            if key in candidates:
+                continue
+            remaining = remaining_candidates.setdefault(key, candidate_edits(violation, pod, uid))
+            candidate = next(remaining, None)
+            if candidate:
+                candidates[key] = candidate
+        if not candidates:
             break
-        outcome = ask(_edited(pod, [step for chosen in tries.values() for step in chosen]))
-        if outcome is None:
+
+        tried = [group for candidate in candidates.values() for group in candidate]
+        answer = dry_run(_edited(pod, tried))
+        if answer is None:
             continue
-        standing = set(map(complaint, outcome))
-        worked = [step for key, chosen in tries.items() if key not in standing for step in chosen]
+        violations = answer
+        still_refused = {complaint(violation) for violation in violations}
+        worked: list[EditGroup] = []
+        for tried_key, groups in candidates.items():
+            if tried_key not in still_refused:
+                worked += groups
         pod = _edited(pod, worked)
-        layers.edits += [edit for step in worked if step.harmless for edit in step.edits]
-        # A complaint about a value that we made up is not the workload's to answer.
-        ours |= {_anonymous(pointer(edit.path)) for step in worked if not step.harmless for edit in step.edits}
-        news = [each for each in outcome if complaint(each) not in reported]
-        reported |= standing
-        theirs = [each for each in news if each.engine == "psa" or not ours & set(map(_anonymous, fields(each)))]
-        layers.findings += [each for each in as_findings(theirs, original) if each not in layers.findings]
-        violations = outcome
-    return layers
+        for group in worked:
+            if group.harmless:
+                refusals.edits += group.edits
+            else:
+                made_up_fields.update(_without_indexes(pointer(edit.path)) for edit in group.edits)
+
+        new = [each for each in violations if complaint(each) not in seen and not _is_about(each, made_up_fields)]
+        seen |= still_refused
+        refusals.findings += [each for each in as_findings(new, original) if each not in refusals.findings]
+    return refusals
 
 
-def _edited(pod: Object, chosen: list[Step]) -> Object:
+def _is_about(violation: Violation, made_up_fields: set[str]) -> bool:
+    """Whether it objects to a value that the search made up, which is no fault of the workload."""
+    if violation.engine == "psa":
+        return False
+    return any(_without_indexes(field_pointer) in made_up_fields for field_pointer in fields(violation))
+
+
+def _edited(pod: Object, groups: list[EditGroup]) -> Object:
     pod = copy.deepcopy(pod)
-    apply_edits(pod, (edit for step in chosen for edit in step.edits))
+    for group in groups:
+        apply_edits(pod, group.edits)
     return pod
 
 
-def _anonymous(field_: str) -> str:
-    return re.sub(r"/(\d+|\*)(?=/|$)", "", field_)
+def _without_indexes(field_pointer: str) -> str:
+    return re.sub(r"/(\d+|\*)(?=/|$)", "", field_pointer)

@@ -3,7 +3,7 @@
 import yaml
 
 from tests.benchmarks.measure import compare, timed
-from tests.e2e.check.test_online import workload
+from tests.harness.sample_workloads import workload
 
 
 def test_500_pods(namespace, tmp_path):

@@ -13,14 +13,14 @@ SYSCTLS = [
     "net.ipv4.tcp_fin_timeout",
     "net.ipv4.tcp_rmem",
 ]
-SOURCES = [
+VOLUME_SOURCES = [
     {},
     {"emptyDir": {}},
     {"hostPath": {"path": "/a"}},
     {"nfs": {"server": "a", "path": "/"}},
     {"secret": {"secretName": "a"}},
 ]
-EITHER = {
+POD_OR_CONTAINER = {
     ("securityContext",): [None],
     ("securityContext", "runAsNonRoot"): [None, True, False],
     ("securityContext", "runAsUser"): [0, 1000],
@@ -35,12 +35,12 @@ EITHER = {
         {"level": "s0"},
     ],
 }
-POD = EITHER | {
+POD = POD_OR_CONTAINER | {
     **{(field,): [True, False] for field in ("hostNetwork", "hostPID", "hostIPC", "hostUsers")},
     ("securityContext", "sysctls"): [[{"name": name, "value": "1"}] for name in SYSCTLS],
-    ("volumes",): [[{"name": "v", **source}] for source in SOURCES],
+    ("volumes",): [[{"name": "v", **source}] for source in VOLUME_SOURCES],
 }
-CONTAINER = EITHER | {
+CONTAINER = POD_OR_CONTAINER | {
     ("securityContext",): [None, {"privileged": True}, {"privileged": False}],
     ("securityContext", "allowPrivilegeEscalation"): [None, True],
     ("securityContext", "capabilities", "drop"): [None, ["all"], ["NET_RAW"], ["NET_RAW", "ALL"]],
@@ -61,18 +61,19 @@ ANNOTATIONS = (
     "container.seccomp.security.alpha.kubernetes.io/app",
     "container.apparmor.security.beta.kubernetes.io/app",
 )
+ANNOTATION_VALUES = {(key,): ["unconfined", "runtime/default", "localhost/p"] for key in ANNOTATIONS}
+
+
+def _under(root: tuple, values_by_path: dict) -> list[tuple[tuple, list]]:
+    return [(root + path, values) for path, values in values_by_path.items()]
+
+
+# Each is a path from the root of the pod, and the values that it may be given.
 CHANGES = [
-    (root + path, values)
-    for root, table in (
-        (("spec",), POD),
-        (("spec", "containers", 0), CONTAINER | PROBES),
-        (("spec", "initContainers", 0), CONTAINER),
-        (
-            ("metadata", "annotations"),
-            {(key,): ["unconfined", "runtime/default", "localhost/p"] for key in ANNOTATIONS},
-        ),
-    )
-    for path, values in table.items()
+    *_under(("spec",), POD),
+    *_under(("spec", "containers", 0), CONTAINER | PROBES),
+    *_under(("spec", "initContainers", 0), CONTAINER),
+    *_under(("metadata", "annotations"), ANNOTATION_VALUES),
 ]
 
 
@@ -86,12 +87,13 @@ def restricted_pod() -> dict:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}
 
 
-def generate(rng: random.Random, most: int = 5) -> dict:
+def generate(rng: random.Random, max_changes: int = 5) -> dict:
     pod = restricted_pod()
     if rng.random() < 0.08:
         pod["spec"] |= {"os": {"name": "windows"}, "securityContext": {"runAsNonRoot": True}}
         for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
             del container["securityContext"]
-        most = 1
-    apply_edits(pod, [Edit(path, rng.choice(values)) for path, values in rng.sample(CHANGES, rng.randint(0, most))])
+        max_changes = 1
+    changes = rng.sample(CHANGES, rng.randint(0, max_changes))
+    apply_edits(pod, [Edit(path, rng.choice(values)) for path, values in changes])
     return pod

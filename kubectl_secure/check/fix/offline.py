@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kubectl_secure.check.fix.plan import Search
+from kubectl_secure.check.findings import EditSearch
 from kubectl_secure.check.offline import judge
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.objects.workload import Result, Workload
@@ -10,24 +10,27 @@ from kubectl_secure.pod_security.levels import Level
 
 
 @dataclass(frozen=True)
-class OfflinePolicy:
+class OfflineChecker:
     level: Level
-
-    def search(self, workload: Workload, uid: int | None) -> Search:
-        result = self.check(workload)
-        return Search(result, offline_edits(workload, self.level) if result.status == "fail" else [])
 
     def check(self, workload: Workload) -> Result:
         return judge(workload, self.level)
 
+    def search(self, workload: Workload, uid: int | None) -> EditSearch:
+        result = self.check(workload)
+        edits = offline_edits(workload, self.level) if result.status == "fail" else []
+        return EditSearch(result, edits)
+
 
 def offline_edits(workload: Workload, level: Level) -> list[Edit]:
-    """One edit can uncover the need for another, so it is judged until nothing new is asked for."""
+    """One edit can reveal the need for another, so the workload is judged again until nothing new is asked for."""
     made: list[Edit] = []
     while True:
-        asked = [edit for finding in judge(workload, level).findings if finding.harmless for edit in finding.edits]
-        fresh = [edit for edit in asked if edit not in made]
-        if not fresh:
+        new: list[Edit] = []
+        for finding in judge(workload, level).findings:
+            if finding.harmless:
+                new += [edit for edit in finding.edits if edit not in made]
+        if not new:
             return made
-        workload = workload.edited(fresh)
-        made += fresh
+        workload = workload.edited(new)
+        made += new

@@ -1,37 +1,49 @@
 """An AppArmor profile, by field or by annotation, is the default or a local one. Both count at every version."""
 
-from kubectl_secure.objects.api_values import respell
+from collections.abc import Iterator
+
+from kubectl_secure.objects.api_schema import intended_value
+from kubectl_secure.objects.fields import APPARMOR_ANNOTATION
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.objects.shapes import mapping_or_empty
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView
 
-PREFIX = "container.apparmor.security.beta.kubernetes.io/"
+FIELD = "appArmorProfile"
 
 
-def check(pod: Subject, minor: int) -> Breaches:
+def check(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    yield from _check_fields(pod)
+    yield from _check_annotations(pod)
+
+
+def _check_fields(pod: PodView) -> Iterator[CheckFailure]:
     for scope in pod.scopes:
-        profile = scope.context.get("appArmorProfile")
-        if profile is not None and (kind := mapping_or_empty(profile).get("type")) not in (
-            "RuntimeDefault",
-            "Localhost",
-        ):
-            meant = respell("appArmorProfile", kind) == "RuntimeDefault"
-            path = scope.at("appArmorProfile", "type")
-            yield Breach(
-                f'{scope} must not set securityContext.appArmorProfile.type to "{kind or ""}"',
-                "Use RuntimeDefault or Localhost.",
-                [Edit(path, "RuntimeDefault") if meant else Edit(path[:-1], None)],
-                harmless=meant,
-                paths=[path],
-            )
+        profile = scope.security_context.get(FIELD)
+        if profile is None:
+            continue
+        profile_type = mapping_or_empty(profile).get("type")
+        if profile_type in ("RuntimeDefault", "Localhost"):
+            continue
+        type_path = scope.context_path(FIELD, "type")
+        is_misspelt_default = intended_value(FIELD, profile_type) == "RuntimeDefault"
+        edit = Edit(type_path, "RuntimeDefault") if is_misspelt_default else Edit(scope.context_path(FIELD), None)
+        yield CheckFailure(
+            f'{scope} must not set securityContext.{FIELD}.type to "{profile_type or ""}"',
+            "Use RuntimeDefault or Localhost.",
+            [edit],
+            harmless=is_misspelt_default,
+            paths=[type_path],
+        )
+
+
+def _check_annotations(pod: PodView) -> Iterator[CheckFailure]:
     for key, value in pod.annotations.items():
-        if (
-            str(key).startswith(PREFIX)
-            and value not in (None, "", "runtime/default")
-            and not str(value).startswith("localhost/")
-        ):
-            yield Breach(
-                f'annotation {key} must not be "{value}"',
-                "Remove it, or use runtime/default or localhost/PROFILE.",
-                [Edit(("metadata", "annotations", key), None)],
-            )
+        if not str(key).startswith(APPARMOR_ANNOTATION):
+            continue
+        if value in (None, "", "runtime/default") or str(value).startswith("localhost/"):
+            continue
+        yield CheckFailure(
+            f'annotation {key} must not be "{value}"',
+            "Remove it, or use runtime/default or localhost/PROFILE.",
+            [Edit(("metadata", "annotations", key), None)],
+        )

@@ -1,8 +1,10 @@
 """Baseline may add only what runtimes grant anyway, less NET_RAW. Restricted drops ALL and may add NET_BIND_SERVICE."""
 
+from collections.abc import Iterator
+
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.objects.shapes import list_or_empty, mapping_or_empty
-from kubectl_secure.pod_security.subject import Breach, Breaches, Scope, Subject, names
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView, Scope, name_containers
 
 BASELINE = (
     "AUDIT_WRITE",
@@ -21,38 +23,49 @@ BASELINE = (
 )
 
 
-def baseline(pod: Subject, minor: int) -> Breaches:
-    return _added(pod, BASELINE)
+def baseline(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    return _check_added(pod, BASELINE)
 
 
-def restricted(pod: Subject, minor: int) -> Breaches:
-    if pod.windows and minor >= 25:
+def restricted(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    if pod.is_windows and minor >= 25:
         return
-    groups: dict[bool, dict[Scope, Edit]] = {}
+    yield from _check_dropped(pod)
+    yield from _check_added(pod, ("NET_BIND_SERVICE",))
+
+
+def _check_dropped(pod: PodView) -> Iterator[CheckFailure]:
+    """One failure for the containers that `fix` may edit, and one for the others."""
+    edits_by_harmless: dict[bool, dict[Scope, Edit]] = {}
     for container in pod.containers:
-        dropped = mapping_or_empty(container.context.get("capabilities")).get("drop")
-        if "ALL" not in list_or_empty(dropped):
-            harmless = not (container.privileged or pod.windows) and (dropped is None or isinstance(dropped, list))
-            edit = Edit(container.at("capabilities", "drop"), [*list_or_empty(dropped), "ALL"])
-            groups.setdefault(harmless, {})[container] = edit
-    for harmless, edits in groups.items():
-        yield Breach(
-            f'{names(list(edits))} must set securityContext.capabilities.drop=["ALL"]',
+        stated = mapping_or_empty(container.security_context.get("capabilities")).get("drop")
+        dropped = list_or_empty(stated)
+        if "ALL" in dropped:
+            continue
+        has_right_type = stated is None or isinstance(stated, list)
+        harmless = has_right_type and not container.privileged and not pod.is_windows
+        edit = Edit(container.context_path("capabilities", "drop"), [*dropped, "ALL"])
+        edits_by_harmless.setdefault(harmless, {})[container] = edit
+    for harmless, edits in edits_by_harmless.items():
+        yield CheckFailure(
+            f'{name_containers(list(edits))} must set securityContext.capabilities.drop=["ALL"]',
             "Add ALL to securityContext.capabilities.drop.",
             list(edits.values()),
             harmless,
         )
-    yield from _added(pod, ("NET_BIND_SERVICE",))
 
 
-def _added(pod: Subject, allowed: tuple[str, ...]) -> Breaches:
+def _check_added(pod: PodView, allowed: tuple[str, ...]) -> Iterator[CheckFailure]:
     for container in pod.containers:
         added = container.added_capabilities
-        if added and (forbidden := {index: name for index, name in enumerate(added) if name not in allowed}):
-            listed = ", ".join(f'"{name}"' for name in forbidden.values())
-            yield Breach(
-                f"{container} must not include {listed} in securityContext.capabilities.add",
-                f"Add nothing but {', '.join(allowed)}.",
-                [Edit(container.at("capabilities", "add"), [name for name in added if name in allowed] or None)],
-                paths=[container.at("capabilities", "add", index) for index in forbidden],
-            )
+        forbidden = {index: name for index, name in enumerate(added) if name not in allowed}
+        if not forbidden:
+            continue
+        listed = ", ".join(f'"{name}"' for name in forbidden.values())
+        kept = [name for name in added if name in allowed]
+        yield CheckFailure(
+            f"{container} must not include {listed} in securityContext.capabilities.add",
+            f"Add nothing but {', '.join(allowed)}.",
+            [Edit(container.context_path("capabilities", "add"), kept or None)],
+            paths=[container.context_path("capabilities", "add", index) for index in forbidden],
+        )

@@ -1,13 +1,16 @@
 """hostNetwork, hostPID and hostIPC are unset or false."""
 
+from collections.abc import Iterator
+
+from kubectl_secure.objects.embedded import HOST_NAMESPACES
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView
 
 
-def check(pod: Subject, minor: int) -> Breaches:
-    for field in ("hostNetwork", "hostPID", "hostIPC"):
+def check(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    for field in HOST_NAMESPACES:
         if pod.spec.get(field) is True:
-            yield Breach(
+            yield CheckFailure(
                 f"pod must not set {field}=true",
                 f"Remove {field}, or run it in a namespace at the privileged level.",
                 [Edit(("spec", field), None)],

@@ -1,21 +1,24 @@
 """procMount is unset or Default. From v1.35, baseline allows any in a user namespace, and restricted does not."""
 
-from kubectl_secure.objects.api_values import respell
+from collections.abc import Iterator
+
+from kubectl_secure.objects.api_schema import intended_value
 from kubectl_secure.objects.findings import Edit
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView
 
 
-def baseline(pod: Subject, minor: int) -> Breaches:
-    if not (pod.user_namespace and minor >= 35):
+def baseline(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    if not (pod.has_user_namespace and minor >= 35):
         yield from restricted(pod, minor)
 
 
-def restricted(pod: Subject, minor: int) -> Breaches:
+def restricted(pod: PodView, minor: int) -> Iterator[CheckFailure]:
     for container in pod.containers:
-        if (value := container.context.get("procMount")) not in (None, "Default"):
-            yield Breach(
+        value = container.security_context.get("procMount")
+        if value not in (None, "Default"):
+            yield CheckFailure(
                 f'{container} must not set securityContext.procMount to "{value}"',
                 "Remove procMount, or set it to Default.",
-                [Edit(container.at("procMount"), "Default")],
-                harmless=respell("procMount", value) == "Default",
+                [Edit(container.context_path("procMount"), "Default")],
+                harmless=intended_value("procMount", value) == "Default",
             )

@@ -4,71 +4,85 @@ Restricted demands a profile for every container. Windows pods are exempt from v
 which this one overrides.
 """
 
-from kubectl_secure.objects.api_values import respell
+from collections.abc import Iterator
+
+from kubectl_secure.objects.api_schema import intended_value
 from kubectl_secure.objects.fields import SECCOMP_ANNOTATION
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.objects.shapes import mapping_or_empty
-from kubectl_secure.pod_security.subject import Breach, Breaches, Scope, Subject, names
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView, Scope, name_containers
 
 FIELD = "seccompProfile"
 CONTAINER_ANNOTATION = "container.seccomp.security.alpha.kubernetes.io/"
 DEFAULT_ANNOTATIONS = (None, "runtime/default", "docker/default")
 
 
-def baseline(pod: Subject, minor: int) -> Breaches:
-    return _fields(pod) if minor >= 19 else _annotations(pod)
+def baseline(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    return _check_fields(pod) if minor >= 19 else _check_annotations(pod)
 
 
-def restricted(pod: Subject, minor: int) -> Breaches:
-    if pod.windows and minor >= 25:
+def restricted(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    if pod.is_windows and minor >= 25:
         return
-    yield from _fields(pod)
-    unset = [container for container in pod.containers if container.context.get(FIELD) is None]
-    if unset and pod.top.context.get(FIELD) is None:
-        contrary = [edit for scope in (pod.top, *unset) for edit in _contrary_annotation(pod, scope)]
-        yield Breach(
-            f'pod or {names(unset)} must set securityContext.{FIELD}.type to "RuntimeDefault" or "Localhost"',
-            f"Set the pod's securityContext.{FIELD}.type: RuntimeDefault"
-            + (", in place of the seccomp annotation." if contrary else "."),
-            [Edit(pod.top.at(FIELD, "type"), "RuntimeDefault"), *contrary],
-            harmless=not (contrary or pod.windows),
-        )
+    yield from _check_fields(pod)
+    unset = [container for container in pod.containers if container.security_context.get(FIELD) is None]
+    if not unset or pod.pod_scope.security_context.get(FIELD) is not None:
+        return
+    removals = _remove_conflicting_annotations(pod, [pod.pod_scope, *unset])
+    instead = ", in place of the seccomp annotation" if removals else ""
+    yield CheckFailure(
+        f'pod or {name_containers(unset)} must set securityContext.{FIELD}.type to "RuntimeDefault" or "Localhost"',
+        f"Set the pod's securityContext.{FIELD}.type: RuntimeDefault{instead}.",
+        [Edit(pod.pod_scope.context_path(FIELD, "type"), "RuntimeDefault"), *removals],
+        harmless=not removals and not pod.is_windows,
+    )
 
 
-def _fields(pod: Subject) -> Breaches:
+def _check_fields(pod: PodView) -> Iterator[CheckFailure]:
     for scope in pod.scopes:
-        profile = scope.context.get(FIELD)
-        if profile is None or (kind := mapping_or_empty(profile).get("type")) in ("RuntimeDefault", "Localhost"):
+        profile = scope.security_context.get(FIELD)
+        if profile is None:
             continue
-        edits = [Edit(scope.at(FIELD, "type"), "RuntimeDefault"), *_contrary_annotation(pod, scope)]
+        profile_type = mapping_or_empty(profile).get("type")
+        if profile_type in ("RuntimeDefault", "Localhost"):
+            continue
+        removals = _remove_conflicting_annotations(pod, [scope])
         if "localhostProfile" in mapping_or_empty(profile):
-            edits.append(Edit(scope.at(FIELD, "localhostProfile"), None))
-        yield Breach(
-            f'{scope} must not set securityContext.{FIELD}.type to "{kind or ""}"',
+            removals.append(Edit(scope.context_path(FIELD, "localhostProfile"), None))
+        means_default = profile == {} or intended_value(FIELD, profile_type) == "RuntimeDefault"
+        type_path = scope.context_path(FIELD, "type")
+        yield CheckFailure(
+            f'{scope} must not set securityContext.{FIELD}.type to "{profile_type or ""}"',
             "Use RuntimeDefault or Localhost.",
-            edits,
-            harmless=len(edits) == 1 and (profile == {} or respell(FIELD, kind) == "RuntimeDefault"),
-            paths=[scope.at(FIELD, "type")],
+            [Edit(type_path, "RuntimeDefault"), *removals],
+            harmless=means_default and not removals,
+            paths=[type_path],
         )
 
 
-def _annotations(pod: Subject) -> Breaches:
+def _check_annotations(pod: PodView) -> Iterator[CheckFailure]:
     for scope in pod.scopes:
         key = annotation_key(pod, scope)
         value = pod.annotations.get(key)
         if value not in DEFAULT_ANNOTATIONS and not str(value).startswith("localhost/"):
-            yield Breach(
+            yield CheckFailure(
                 f'annotation {key} must not be "{value}"',
                 "Remove it, or use runtime/default or localhost/PROFILE.",
                 [Edit(("metadata", "annotations", key), None)],
             )
 
 
-def annotation_key(pod: Subject, scope: Scope) -> str:
-    return SECCOMP_ANNOTATION if scope is pod.top else f"{CONTAINER_ANNOTATION}{scope.body.get('name')}"
+def annotation_key(pod: PodView, scope: Scope) -> str:
+    if scope is pod.pod_scope:
+        return SECCOMP_ANNOTATION
+    return f"{CONTAINER_ANNOTATION}{scope.fields.get('name')}"
 
 
-def _contrary_annotation(pod: Subject, scope: Scope) -> list[Edit]:
-    """Such an annotation is a choice, and the server refuses a field that disagrees with it."""
-    key = annotation_key(pod, scope)
-    return [] if pod.annotations.get(key) in DEFAULT_ANNOTATIONS else [Edit(("metadata", "annotations", key), None)]
+def _remove_conflicting_annotations(pod: PodView, scopes: list[Scope]) -> list[Edit]:
+    """The server refuses RuntimeDefault in the field while an annotation names another profile."""
+    edits = []
+    for scope in scopes:
+        key = annotation_key(pod, scope)
+        if pod.annotations.get(key) not in DEFAULT_ANNOTATIONS:
+            edits.append(Edit(("metadata", "annotations", key), None))
+    return edits

@@ -1,10 +1,12 @@
 """Only sysctls that are namespaced and isolated from the rest of the node."""
 
+from collections.abc import Iterator
+
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.objects.shapes import entries
-from kubectl_secure.pod_security.subject import Breach, Breaches, Subject
+from kubectl_secure.pod_security.pod_view import CheckFailure, PodView
 
-# Each with the version that first allows it.
+# Each with the minor version that first allows it.
 SAFE = {
     "kernel.shm_rmid_forced": 0,
     "net.ipv4.ip_local_port_range": 0,
@@ -23,13 +25,19 @@ SAFE = {
 }
 
 
-def check(pod: Subject, minor: int) -> Breaches:
-    sysctls = entries(pod.top.context.get("sysctls"))
-    named = {index: str(sysctl.get("name")) for index, sysctl in sysctls}
-    if forbidden := {index: name for index, name in named.items() if name not in SAFE or SAFE[name] > minor}:
-        yield Breach(
+def check(pod: PodView, minor: int) -> Iterator[CheckFailure]:
+    allowed = []
+    forbidden = {}
+    for index, sysctl in entries(pod.pod_scope.security_context.get("sysctls")):
+        name = str(sysctl.get("name"))
+        if name in SAFE and SAFE[name] <= minor:
+            allowed.append(sysctl)
+        else:
+            forbidden[index] = name
+    if forbidden:
+        yield CheckFailure(
             f"pod must not set these sysctls: {', '.join(forbidden.values())}",
             "Remove them from securityContext.sysctls.",
-            [Edit(pod.top.at("sysctls"), [sysctl for index, sysctl in sysctls if index not in forbidden] or None)],
-            paths=[pod.top.at("sysctls", index, "name") for index in forbidden],
+            [Edit(pod.pod_scope.context_path("sysctls"), allowed or None)],
+            paths=[pod.pod_scope.context_path("sysctls", index, "name") for index in forbidden],
         )

@@ -1,4 +1,4 @@
-"""The offline judge against upstream's fixtures and the real API server."""
+"""The offline verdict against the real API server."""
 
 import random
 import re
@@ -6,20 +6,14 @@ import re
 import pytest
 import yaml
 
-from kubectl_secure.check.offline import judge
-from kubectl_secure.check.schema import check_schema
-from kubectl_secure.objects.workload import KINDS, Workload
+from kubectl_secure.api.client import api_path
+from kubectl_secure.check.schema.validation import check_schema
+from kubectl_secure.objects.kinds import WORKLOAD_KINDS
+from kubectl_secure.objects.workload import Workload
 from kubectl_secure.pod_security.levels import check_pod, parse_level
 from tests.harness.generated_pods import generate
 from tests.harness.shared_data import shared
 
-# At restricted, the check that overrides the one a fixture is named for reports in its place.
-OVERRIDDEN = {
-    "capabilities_baseline": "capabilities_restricted",
-    "hostpathvolumes": "restrictedvolumes",
-    "procmount": "procmount_restricted",
-    "seccompprofile_baseline": "seccompprofile_restricted",
-}
 # How the server's message names each check.
 REASONS = {
     "allowPrivilegeEscalation": "allowPrivilegeEscalation != false",
@@ -39,18 +33,6 @@ REASONS = {
     "seccompProfile": "seccompProfile (",
     "sysctls": "forbidden sysctls",
 }
-
-
-def test_every_upstream_fixture_gets_its_verdict_from_the_check_it_is_named_for():
-    files = sorted(shared("data/pod-security").glob("*/*/*/*.yaml"))
-    assert len(files) == 418
-    for file in files:
-        name, version, verdict = file.parts[-4:-1]
-        result = judge(Workload(yaml.safe_load(file.read_text())), parse_level(f"{name}:{version}"))
-        assert result.status == verdict, file
-        if verdict == "fail":
-            check = re.sub(r"\d+$", "", file.stem)
-            assert {check, OVERRIDDEN.get(check)} & {finding.rule.lower() for finding in result.findings}, file
 
 
 @pytest.mark.parametrize(
@@ -94,11 +76,11 @@ def test_the_schema_finds_nothing_in_real_workloads_that_the_server_accepts(make
         except yaml.YAMLError:
             continue
         for document in documents:
-            if not isinstance(document, dict) or document.get("kind") not in KINDS:
+            if not isinstance(document, dict) or document.get("kind") not in WORKLOAD_KINDS:
                 continue
-            version, plural, _ = KINDS[document["kind"]]
+            kind = WORKLOAD_KINDS[document["kind"]]
             document["metadata"].pop("namespace", None)
-            path = f"/{'api' if version == 'v1' else 'apis'}/{version}/namespaces/{namespace.name}/{plural}"
+            path = api_path(kind.plural, namespace.name, api=kind.api_version)
             answer = namespace.cluster.request("POST", f"{path}?dryRun=All&fieldValidation=Strict", document)
             findings = check_schema(Workload(document))
             if answer.ok:

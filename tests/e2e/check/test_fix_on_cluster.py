@@ -5,10 +5,10 @@ import threading
 import pytest
 import yaml
 
-from tests.e2e.check.test_online import workload
 from tests.harness.admission.policy_namespace import each, effective, pod_level
 from tests.harness.cluster.waiting import wait_until
 from tests.harness.cluster.webhook import deny
+from tests.harness.sample_workloads import workload
 
 
 def deployment(name, image, script, *, volumes=(), **container):

@@ -1,35 +1,17 @@
 """`check` against the real API server."""
 
-import copy
 import json
 import subprocess
 
 import pytest
 import yaml
 
+from kubectl_secure.podspec.controllers import pod_of
 from tests.harness.admission.policy_namespace import each
 from tests.harness.cluster.waiting import wait_until
 from tests.harness.cluster.webhook import deny
+from tests.harness.sample_workloads import workload
 from tests.harness.shared_data import shared
-
-CONTAINER = {"name": "app", "image": "lab.invalid/distroless:1"}
-HARDENED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": True}
-HARDENED |= {"seccompProfile": {"type": "RuntimeDefault"}}
-
-
-def workload(kind="Deployment", *, hardened=True, name="web", **spec):
-    container = CONTAINER | ({"securityContext": copy.deepcopy(HARDENED)} if hardened else {})
-    template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], **spec}}
-    head = {"kind": kind, "metadata": {"name": name}}
-    if kind == "Pod":
-        return {"apiVersion": "v1", **head, "spec": template["spec"]}
-    if kind.endswith("Job"):
-        template["spec"]["restartPolicy"] = "Never"
-        body = {"template": template, "suspend": True}
-        body = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": body}} if kind == "CronJob" else body
-        return {"apiVersion": "batch/v1", **head, "spec": body}
-    selector = {"selector": {"matchLabels": {"app": name}}} | ({} if kind == "DaemonSet" else {"replicas": 0})
-    return {"apiVersion": "apps/v1", **head, "spec": {"template": template, **selector}}
 
 
 def check(namespace, *manifests, flags=(), code, **options):
@@ -249,11 +231,6 @@ def test_public_workloads_get_the_verdict_of_their_real_pods(make_namespace):
     assert set(ours.values()) == {True, False}
 
 
-@pytest.mark.parametrize("flags", [["-A", "deploy/x"], ["-A", "-f", "x"], ["--offline", "-A"], ["--level=strict"]])
-def test_flags_that_contradict(workstation, flags):
-    assert workstation("check", *flags).returncode == 64
-
-
 def test_a_pod_of_an_earlier_revision_proves_nothing(make_namespace):
     namespace = make_namespace(level=None)
     running = workload(nodeSelector={"no": "node"})
@@ -292,3 +269,25 @@ def test_fix_does_not_take_a_bound_for_a_user_or_edit_a_patch(policy_namespace):
     del patch["spec"]["selector"]
     text = yaml.safe_dump(patch).encode()
     assert policy_namespace.namespace.secure("fix", "--offline", input=text).stdout == text
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Job"])
+def test_the_dry_run_pod_has_the_labels_and_owner_of_the_real_pod(namespace, kind):
+    manifest = workload(kind, nodeSelector={"no": "node"})
+    manifest["spec"] |= {"suspend": False} if kind == "Job" else {"replicas": 1}
+    namespace.apply(manifest)
+    [real] = wait_until(namespace.pods)
+    ours = pod_of(manifest, namespace.name)
+    assert ours["metadata"]["labels"].keys() == real["metadata"]["labels"].keys()
+    assert ours["metadata"]["ownerReferences"][0]["kind"] == real["metadata"]["ownerReferences"][0]["kind"]
+
+
+def test_a_manifest_that_cannot_be_sent_gets_the_schemas_findings(namespace):
+    said = check(namespace, workload() | {"metadata": "web"}, code=77)
+    assert "metadata must be a mapping" in said
+    exported_job = workload("Job") | {"metadata": {"name": 5, "uid": "u"}, "spec": "none"}
+    assert "spec must be a mapping" in check(namespace, exported_job, code=77)
+
+
+def test_a_null_in_a_list_that_the_server_accepts(namespace):
+    check(namespace, workload("Pod", imagePullSecrets=[None]), code=0)

@@ -19,7 +19,12 @@ def edited(pod, findings):
 
 
 def nodes(value, path=()):
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+    """Every path within the value, with what is there."""
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return
+    for key, item in value.items():
         yield (*path, key), item
         yield from nodes(item, (*path, key))
 
@@ -33,7 +38,7 @@ def pod_with(*contexts, **spec):
 def test_all_edits_make_a_pod_pass_and_harmless_ones_only_add(level):
     rng = random.Random(str(level))
     for _ in range(200):
-        pod = generate(rng, most=14)
+        pod = generate(rng, max_changes=14)
         findings = check_pod(pod, level)
         assert all(finding.edits and finding.fields and finding.remedy for finding in findings)
         assert check_pod(edited(pod, findings), level) == []
@@ -45,7 +50,7 @@ def test_all_edits_make_a_pod_pass_and_harmless_ones_only_add(level):
 def test_no_shape_of_pod_raises_or_gets_an_edit_that_cannot_be_made():
     rng = random.Random(0)
     for _ in range(1500):
-        pod = generate(rng, most=14)
+        pod = generate(rng, max_changes=14)
         path, _ = rng.choice([node for node in nodes(pod) if node[0] != ("kind",)])
         dig(pod, *path[:-1])[path[-1]] = rng.choice([None, 0, 1.5, True, "x", [], [None], [[]], [{}], {}, {1: {}}])
         before = copy.deepcopy(pod)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubectl_secure.check.fix.effects import PORT_SYSCTL, Choices
-from kubectl_secure.check.fix.offline import OfflinePolicy
+from kubectl_secure.check.fix.offline import OfflineChecker
 from kubectl_secure.check.fix.plan import plan_fix
+from kubectl_secure.check.fix.side_effects import PORT_SYSCTL, OwnerChoices
 from kubectl_secure.objects.workload import Workload
 from kubectl_secure.pod_security.levels import Level
 
@@ -22,7 +22,7 @@ def pod(*containers, **spec):
 
 
 def plan(workload, services=(), **choices):
-    return plan_fix(workload, OfflinePolicy(Level("restricted")), Choices(**choices), services)
+    return plan_fix(workload, OfflineChecker(Level("restricted")), OwnerChoices(**choices), services)
 
 
 def fixed(workload, services=(), **choices):

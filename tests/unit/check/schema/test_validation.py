@@ -1,9 +1,10 @@
 import pytest
 
 from kubectl_secure.check.offline import judge
-from kubectl_secure.check.schema import check_schema
-from kubectl_secure.objects.api_fields import Shape, _shape
+from kubectl_secure.check.schema.validation import check_schema
+from kubectl_secure.objects.api_schema import FieldType, _parse_type
 from kubectl_secure.objects.findings import Edit, pointer
+from kubectl_secure.objects.kinds import WORKLOAD_KINDS, WorkloadKind
 from kubectl_secure.objects.workload import Workload
 from kubectl_secure.pod_security.levels import Level
 from tests.harness.generated_pods import restricted_pod
@@ -79,4 +80,12 @@ def test_a_field_outside_the_template_has_no_edit():
 
 @pytest.mark.parametrize("text", ["dict(str, list[str])", "dict[str, list[str]]", "Dict[str, List[str]]"])
 def test_each_generation_of_the_models_is_read(text):
-    assert _shape(text, quantity=False) == Shape("map", item=Shape("list", item=Shape("str")))
+    assert _parse_type(text, quantity=False) == FieldType("map", item=FieldType("list", item=FieldType("str")))
+
+
+def test_a_kind_with_no_model_has_its_template_checked(monkeypatch):
+    monkeypatch.setitem(WORKLOAD_KINDS, "Rollout", WorkloadKind("Rollout", "argoproj.io/v1alpha1", "rollouts"))
+    rollout = deployment((*APP, "comand"), ["sh"], apiVersion="argoproj.io/v1alpha1", kind="Rollout")
+    rollout.manifest["spec"]["strategy"] = {"canary": {}}
+    (finding,) = check_schema(rollout)
+    assert finding.fields == ("/spec/template/spec/containers/0/comand",)

@@ -2,45 +2,54 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_secure.check.output.omitted import NOTHING, Omitted
-from kubectl_secure.check.output.places import namespace, pointers
+from kubectl_secure.check.findings import NamespaceSummary, Report
 from kubectl_secure.manifests.objects import Found
 from kubectl_secure.objects.findings import Finding, pointer
 from kubectl_secure.objects.workload import Result, Workload
 
 FORMAT_VERSION = 1
+JsonObject = dict[str, Any]
 
 
-def render_json(
-    results: list[Result],
-    errors: list[str],
-    summary: Sequence[dict[str, Any]],
-    policies: Sequence[Result] = (),
-    omitted: Omitted = NOTHING,
-) -> Iterator[str]:
-    statuses = Counter(result.status for result in results)
-    counts = {"pass": 0, "fail": 0, "unverified": 0, **statuses}
-    namespaces = [{key.replace("could_enforce", "couldEnforce"): row[key] for key in row} for row in summary]
-    head = {"version": FORMAT_VERSION, "counts": counts, "errors": errors, "namespaces": namespaces}
-    head["networkPolicies"] = [_result(policy) for policy in policies]
-    head["notChecked"] = [_object(found) for found in omitted.objects]
-    head["skippedFolders"] = list(omitted.folders)
-    yield from with_results(head, map(_result, results))
+def render_json(report: Report) -> Iterator[str]:
+    counts = Counter(result.status for result in report.results)
+    head = {
+        "version": FORMAT_VERSION,
+        "counts": {"pass": counts["pass"], "fail": counts["fail"], "unverified": counts["unverified"]},
+        "errors": report.errors,
+        "namespaces": [_namespace(summary) for summary in report.namespaces],
+        "networkPolicies": [_result(policy) for policy in report.network_policies],
+        "notChecked": [_unchecked_object(found) for found in report.not_checked.objects],
+        "skippedFolders": list(report.not_checked.folders),
+    }
+    yield from stream_with_results(head, map(_result, report.results))
     yield "\n"
 
 
-def with_results(head: dict[str, Any], results: Iterable[dict[str, Any]]) -> Iterator[str]:
+def stream_with_results(head: JsonObject, results: Iterable[JsonObject]) -> Iterator[str]:
     """The object `head`, with the further key `results`, which is written one item to a line."""
     yield json.dumps(head).removesuffix("}") + ', "results": ['
-    for index, result in enumerate(results):
-        yield (",\n" if index else "\n") + json.dumps(result)
+    separator = "\n"
+    for result in results:
+        yield separator + json.dumps(result)
+        separator = ",\n"
     yield "\n]}"
 
 
-def _object(found: Found) -> dict[str, Any]:
+def _namespace(summary: NamespaceSummary) -> JsonObject:
+    return {
+        "namespace": summary.namespace,
+        "enforces": summary.enforces,
+        "couldEnforce": summary.could_enforce,
+        "workloads": summary.workloads,
+        "failing": summary.failing,
+    }
+
+
+def _unchecked_object(found: Found) -> JsonObject:
     named = Workload(found.manifest)
     return {
         "apiVersion": found.manifest["apiVersion"],
@@ -52,11 +61,12 @@ def _object(found: Found) -> dict[str, Any]:
     }
 
 
-def _result(result: Result) -> dict[str, Any]:
-    workload, origin = result.workload, result.workload.origin
+def _result(result: Result) -> JsonObject:
+    workload = result.workload
+    origin = workload.origin
     return {
         "kind": workload.kind,
-        "namespace": namespace(result) or None,
+        "namespace": result.namespace or workload.namespace or None,
         "name": workload.name,
         "file": origin.file if origin else None,
         "line": origin.line("") if origin else None,
@@ -68,7 +78,7 @@ def _result(result: Result) -> dict[str, Any]:
     }
 
 
-def _finding(workload: Workload, finding: Finding) -> dict[str, Any]:
+def _finding(workload: Workload, finding: Finding) -> JsonObject:
     return {
         "severity": finding.severity,
         "engine": finding.engine,
@@ -78,6 +88,6 @@ def _finding(workload: Workload, finding: Finding) -> dict[str, Any]:
         "fixable": finding.harmless and bool(finding.edits),
         "fields": [
             {"pointer": field, "line": workload.origin.line(field) if workload.origin else None}
-            for field in pointers(workload, finding)
+            for field in workload.locate_fields(finding)
         ],
     }
