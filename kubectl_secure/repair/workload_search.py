@@ -30,7 +30,7 @@ def as_findings(violations: list[Violation], pod: Object) -> list[Finding]:
     """`pod` is the one that was refused. Pod Security's violations are replaced by our own, which name each field."""
     from_pod_security = [violation for violation in violations if violation.engine == "psa"]
     rechecked = pod_security_findings(from_pod_security[0], pod) if from_pod_security else []
-    own_containers = {dig(container, "name") for container in containers(pod)}
+    own_containers = {str(dig(container, "name")) for container in containers(pod)}
     findings = list(rechecked)
     for violation in violations:
         # A container that admission injected is not in `pod`, so only the server's violation covers it.
@@ -47,7 +47,7 @@ def _pointers_into_pod(violation: Violation, pod: Object) -> Iterator[str]:
     pointer_by_name = {}
     for list_name in ("initContainers", "containers"):
         for index, container in enumerate(dig(pod, "spec", list_name) or []):
-            pointer_by_name[dig(container, "name")] = f"/spec/{list_name}/{index}"
+            pointer_by_name[str(dig(container, "name"))] = f"/spec/{list_name}/{index}"
     named = [pointer_by_name[name] for name in container_names(violation) if name in pointer_by_name]
     for field_pointer in fields(violation):
         if named and re.match(r"/spec/\w*ontainers/", field_pointer):

@@ -155,6 +155,11 @@ def test_a_pod_that_is_invalid_as_written_still_fails_for_what_it_states(check):
     assert privileged_fields(result) == ["/spec/template/spec/containers/0/securityContext/privileged"]
 
 
+def test_a_container_whose_name_is_not_a_string_is_no_crash(namespace):
+    rollout = custom_resource("Rollout", {"template": template(HARDENED_CONTAINER | {"name": ["app"]})})
+    assert namespace.secure("check", input=yaml.safe_dump(rollout).encode()).returncode == 69
+
+
 def test_a_field_in_the_wrong_case_is_no_custom_field(check):
     slips = [template(HARDENED_CONTAINER | {"securitycontext": {}}), template(HARDENED_CONTAINER, HostPID=True)]
     results = check(*(custom_resource("Rollout", {"template": each}) for each in slips), code=77)["results"]
