@@ -9,12 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kubectl_secure.errors import UsageError, nearest
+from kubectl_secure.errors import InputError, UsageError, nearest
+from kubectl_secure.objects import shapes
 from kubectl_secure.podspec.options import POD_OPTIONS, Form, Mount, PodOptions, parse_mount
 from kubectl_secure.yamltext.settings import read_settings
 
 T = TypeVar("T")
 FORMAT_VERSION = "1"
+SYSTEM_FILE = "/etc/kubectl-secure/config.yaml"
 
 _POD_KEYS = tuple(option.config_key for option in POD_OPTIONS)
 _LAYER_KEYS = (*_POD_KEYS, "runtimes", "mounts")
@@ -47,9 +49,7 @@ class _FileReader:
         if document.get("version") not in (None, FORMAT_VERSION):
             raise self._fault("version", f"this release reads version {FORMAT_VERSION}; upgrade kubectl-secure")
         layers = [self._layer(self._mapping(document, "", (*_LAYER_KEYS, "version", "profiles")), "")]
-        profiles = document.get("profiles") or []
-        if not isinstance(profiles, list):
-            raise self._fault("profiles", "must be a list")
+        profiles = shapes.sequence(document.get("profiles") or None, self._place("profiles"))
         for index, profile in enumerate(profiles):
             where = f"profiles[{index}]."
             layers.append(self._layer(self._mapping(profile, where, (*_LAYER_KEYS, "context", "namespace")), where))
@@ -93,14 +93,13 @@ class _FileReader:
         return pairs
 
     def _mapping(self, node: Any, where: str, known: Collection[str] | None = None) -> dict[str, Any]:
-        if not isinstance(node, dict | None):
-            raise self._fault(where, "must be a mapping of keys to values")
-        for key in node or {}:
+        mapping = shapes.mapping(node, self._place(where), type_name="a mapping of keys to values")
+        for key in mapping:
             if not isinstance(key, str):
                 raise self._fault(where, "holds a key that is not text")
             if known is not None and key not in known:
                 raise self._fault(where, f"unknown key {key!r}; {nearest(key, known)}")
-        return node or {}
+        return mapping
 
     def _list(self, node: Any, where: str, parse: Callable[[str], T]) -> list[T]:
         """A single value stands for a list of one."""
@@ -126,11 +125,13 @@ class _FileReader:
             )
         return self._variables[match[2]]
 
-    def _fault(self, where: str, problem: str) -> UsageError:
-        return UsageError(": ".join(part for part in (self._file, where.rstrip("."), problem) if part))
+    def _place(self, where: str) -> str:
+        """The start of a message."""
+        key = where.rstrip(".")
+        return f"{self._file}: {key}:" if key else f"{self._file}:"
 
-
-SYSTEM_FILE = "/etc/kubectl-secure/config.yaml"
+    def _fault(self, where: str, problem: str) -> InputError:
+        return InputError(f"{self._place(where)} {problem}")
 
 
 @dataclass
@@ -176,7 +177,11 @@ class Config:
 def load_config(explicit: str | None, context: str | None, namespace: str) -> Config:
     config = Config()
     for path in _paths(explicit):
-        for layer in _FileReader(str(path), namespace).layers(read_settings(path, unique_keys=True)):
+        try:
+            layers = _FileReader(str(path), namespace).layers(read_settings(path, unique_keys=True))
+        except InputError as error:
+            raise UsageError(error.message) from error
+        for layer in layers:
             if _matches(context or "", layer.contexts) and _matches(namespace, layer.namespaces):
                 config.defaults = layer.defaults.over(config.defaults)
                 config.mounts |= layer.mounts

@@ -11,12 +11,12 @@ from kubectl_secure.objects.fields import Object, dig
 Address = IPv4Address | IPv6Address
 
 
-def mapping(value: Any, what: str, known: tuple[str, ...] = ()) -> Object:
+def mapping(value: Any, what: str, known: tuple[str, ...] = (), type_name: str = "a mapping") -> Object:
     """With `known`, other keys are refused. Use it where a misspelt key would leave a selector that matches all."""
     if value is None:
         return {}
     if not isinstance(value, dict):
-        raise InputError(f"{what} must be a mapping")
+        raise InputError(f"{what} must be {type_name}")
     for key in value:
         if known and key not in known:
             raise InputError(f"{what} has the unknown field {key!r}; it takes {', '.join(known)}")

@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-from kubectl_secure.errors import UsageError
+from kubectl_secure.errors import InputError, UsageError
+from kubectl_secure.objects import shapes
 from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, dig
 
 # Counting objects and lists bounds their nesting too.
@@ -12,6 +13,15 @@ MAX_COLLECTIONS = 300
 # The patchMergeKey of each list that a generated pod can already hold.
 _MERGE_KEYS = dict.fromkeys((*CONTAINER_LISTS, "env", "volumes", "imagePullSecrets"), "name")
 _MERGE_KEYS |= {"volumeMounts": "mountPath", "ports": "containerPort"}
+_POD_OBJECTS = (
+    "metadata.labels",
+    "metadata.annotations",
+    "spec.securityContext",
+    "spec.affinity",
+    "spec.affinity.nodeAffinity",
+)
+# In a container or a volume.
+_ENTRY_OBJECTS = ("securityContext", "securityContext.capabilities", "resources", "persistentVolumeClaim")
 
 
 def parse_overrides(text: str) -> Any:
@@ -41,7 +51,10 @@ def apply_overrides(pod: Object, patch: Any, kind: str) -> Object:
     else:
         result = _merge(pod, patch, _MERGE_KEYS if kind == "strategic" else {})
     result = _without_nulls(result)
-    _check_shape(result)
+    try:
+        _check_shape(result)
+    except InputError as error:
+        raise UsageError(f"--overrides: {error.message}") from error
     return dict(result)
 
 
@@ -95,28 +108,26 @@ def _merge_list(base: list[Object], patch: list[Any], name: str, keys: dict[str,
 
 def _check_shape(pod: Any) -> None:
     """Only the parts that we go on to read. The server validates the rest."""
-
-    def expect(parent: Any, kind: type, *path: str) -> Any:
-        value = dig(parent, *path)
-        if value is not None and not isinstance(value, kind):
-            word = {"dict": "an object", "list": "a list", "str": "a string"}[kind.__name__]
-            raise UsageError(f"--overrides: {'.'.join(path)} must be {word}")
-        return value or kind()
-
-    if not dig(pod, "spec", "containers") or not expect(pod, str, "metadata", "name"):
+    if not dig(pod, "spec", "containers") or not shapes.text(dig(pod, "metadata", "name"), "metadata.name"):
         raise UsageError("--overrides must leave a pod that has a name and a container")
     if (pod.get("apiVersion"), pod.get("kind")) != ("v1", "Pod"):
         raise UsageError("--overrides must leave apiVersion v1 and kind Pod")
-    for path in ("metadata.labels", "metadata.annotations", "spec.securityContext", "spec.affinity"):
-        expect(pod, dict, *path.split("."))
-    expect(pod, dict, "spec", "affinity", "nodeAffinity")
+    _check_objects(pod, _POD_OBJECTS)
     for name in (*CONTAINER_LISTS, "volumes"):
-        for item in expect(pod, list, "spec", name):
-            if not expect(item, str, "name"):
-                raise UsageError(f"--overrides: every entry of {name} needs a name")
-            for path in ("securityContext", "securityContext.capabilities", "resources", "persistentVolumeClaim"):
-                expect(item, dict, *path.split("."))
-            expect(item, list, "securityContext", "capabilities", "add")
-            expect(item, str, "persistentVolumeClaim", "claimName")
-            if not all(expect(variable, str, "name") for variable in expect(item, list, "env")):
-                raise UsageError("--overrides: every entry of env needs a name")
+        for entry in shapes.sequence(dig(pod, "spec", name), f"spec.{name}"):
+            _check_name(entry, name)
+            _check_objects(entry, _ENTRY_OBJECTS)
+            shapes.sequence(dig(entry, "securityContext", "capabilities", "add"), "securityContext.capabilities.add")
+            shapes.text(dig(entry, "persistentVolumeClaim", "claimName"), "persistentVolumeClaim.claimName")
+            for variable in shapes.sequence(entry.get("env"), "env"):
+                _check_name(variable, "env")
+
+
+def _check_objects(parent: Any, paths: tuple[str, ...]) -> None:
+    for path in paths:
+        shapes.mapping(dig(parent, *path.split(".")), path, type_name="an object")
+
+
+def _check_name(entry: Any, list_name: str) -> None:
+    if not shapes.text(dig(entry, "name"), "name"):
+        raise InputError(f"every entry of {list_name} needs a name")
