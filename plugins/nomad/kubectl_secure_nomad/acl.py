@@ -1,9 +1,12 @@
-"""Nomad's ACL rules (acl/acl.go) as pure functions: blocks and needs in, what is missing and its cure out."""
+"""Nomad's ACL rules (acl/acl.go) as pure functions: whether a token's policies grant a capability, and what would."""
 
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+BlockKind = Literal["namespace", "host_volume", "plugin"]
 
 
 @dataclass(frozen=True)
@@ -11,86 +14,129 @@ class Block:
     """One block of one policy. A `plugin` block has no name, and its level stands as its capability."""
 
     policy: str
-    kind: str
+    kind: BlockKind
     name: str
     capabilities: frozenset[str]
 
+    @property
+    def denies(self) -> bool:
+        # Plugin blocks merge to the highest level, and only `read` itself lets a job read plugins.
+        if self.kind == "plugin" and "write" in self.capabilities:
+            return True
+        return "deny" in self.capabilities
+
 
 @dataclass(frozen=True)
-class Need:
-    kind: str
+class Requirement:
+    """A capability that a job needs on a namespace, a host volume or plugins."""
+
+    kind: BlockKind
     name: str
+    # Any one of these is enough.
     any_of: tuple[str, ...]
-    """The first is the one to ask for."""
     reason: str
 
+    @property
+    def capability(self) -> str:
+        """The one to ask for."""
+        return self.any_of[0]
 
-def heading(kind: str, name: str) -> str:
+    def is_met_by(self, capabilities: set[str] | frozenset[str]) -> bool:
+        return not capabilities.isdisjoint(self.any_of)
+
+
+@dataclass(frozen=True)
+class Remedy:
+    # The denying blocks that no added policy can override.
+    remove: list[Block]
+    # In HCL, the policy to add once those are gone. It may be empty.
+    policy: str
+
+
+def block_header(kind: BlockKind, name: str) -> str:
     return kind if kind == "plugin" else f"{kind} {json.dumps(name)}"
 
 
-def granting(need: Need, blocks: Sequence[Block]) -> list[Block]:
-    deciding = _deciding(need, blocks)
-    return [] if _denials(deciding) else [block for block in deciding if block.capabilities & set(need.any_of)]
+def granting_blocks(requirement: Requirement, blocks: Sequence[Block]) -> list[Block]:
+    applicable = _applicable_blocks(requirement, blocks)
+    if any(block.denies for block in applicable):
+        return []
+    return [block for block in applicable if requirement.is_met_by(block.capabilities)]
 
 
-def why_missing(need: Need, blocks: Sequence[Block]) -> str:
-    deciding = _deciding(need, blocks)
-    if denials := _denials(deciding):
-        return f"{_cite(denials)} {'denies' if 'deny' in denials[0].capabilities else 'says write, which overrides'} it"
-    if not deciding:
-        return f"no policy has a {need.kind} block that applies"
-    hidden = [
-        block
-        for block in blocks
-        if block.kind == need.kind and _matches(block.name, need.name) and block.capabilities & set(need.any_of)
-    ]
-    return f"{_cite(deciding)} does not grant it" + (f", and hides {_cite(hidden)}" if hidden else "")
+def why_missing(requirement: Requirement, blocks: Sequence[Block]) -> str:
+    applicable = _applicable_blocks(requirement, blocks)
+    if not applicable:
+        return f"no policy has a {requirement.kind} block that applies"
+    denying = [block for block in applicable if block.denies]
+    if denying and "deny" in denying[0].capabilities:
+        return f"{_describe(denying)} denies it"
+    if denying:
+        return f"{_describe(denying)} says write, which overrides it"
+    matching = [block for block in blocks if block.kind == requirement.kind and _matches(block.name, requirement.name)]
+    hidden = [block for block in matching if requirement.is_met_by(block.capabilities)]
+    if hidden:
+        return f"{_describe(applicable)} does not grant it, and hides {_describe(hidden)}"
+    return f"{_describe(applicable)} does not grant it"
 
 
-def cure(needs: Sequence[Need], blocks: Sequence[Block]) -> tuple[list[Block], str]:
-    """The denials that no added policy can outweigh, and the policy to add once they are gone."""
+def find_remedy(requirements: Sequence[Requirement], blocks: Sequence[Block]) -> Remedy:
     remove: list[Block] = []
-    while denials := [
-        block
-        for need in needs
-        for block in _denials(_deciding(need, blocks))
-        if block.name == _name_to_grant(need, blocks)
-    ]:
-        remove += dict.fromkeys(denials)
-        blocks = [block for block in blocks if block not in denials]
-    grants: dict[tuple[str, str], set[str]] = {}
+    # Removing one denying block can make another one apply.
+    while denying := _denials_to_remove(requirements, blocks):
+        remove += denying
+        blocks = [block for block in blocks if block not in denying]
+    return Remedy(remove, _policy_to_add(requirements, blocks))
+
+
+def _denials_to_remove(requirements: Sequence[Requirement], blocks: Sequence[Block]) -> list[Block]:
+    """A denial can be overridden only by a block with a closer name, so these are the ones that have none."""
+    denying = []
+    for requirement in requirements:
+        name = _name_to_grant(requirement, blocks)
+        denying += [block for block in _applicable_blocks(requirement, blocks) if block.denies and block.name == name]
+    return list(dict.fromkeys(denying))
+
+
+def _policy_to_add(requirements: Sequence[Requirement], blocks: Sequence[Block]) -> str:
+    grants: dict[tuple[BlockKind, str], set[str]] = {}
     # Read-write first, since it also serves a read-only mount of the same volume.
-    for need in sorted(needs, key=lambda need: need.any_of[0] == "mount-readonly"):
-        if granting(need, blocks):
+    for requirement in sorted(requirements, key=lambda each: each.capability == "mount-readonly"):
+        if granting_blocks(requirement, blocks):
             continue
-        name, deciding = _name_to_grant(need, blocks), _deciding(need, blocks)
-        capabilities = grants.setdefault((need.kind, name), set())
-        if not capabilities & set(need.any_of):
-            capabilities.add(need.any_of[0])
-        if not _denials(deciding):
+        name = _name_to_grant(requirement, blocks)
+        capabilities = grants.setdefault((requirement.kind, name), set())
+        if not requirement.is_met_by(capabilities):
+            capabilities.add(requirement.capability)
+        applicable = _applicable_blocks(requirement, blocks)
+        if not any(block.denies for block in applicable):
             # The new block hides the glob that applied until now, so it repeats what the glob gave.
-            capabilities.update(*(block.capabilities for block in deciding if block.name != name))
-    return remove, "".join(_hcl(kind, name, capabilities) for (kind, name), capabilities in grants.items())
+            for block in applicable:
+                if block.name != name:
+                    capabilities.update(block.capabilities)
+    return "".join(_as_hcl(kind, name, capabilities) for (kind, name), capabilities in grants.items())
 
 
-def _hcl(kind: str, name: str, capabilities: set[str]) -> str:
+def _as_hcl(kind: BlockKind, name: str, capabilities: set[str]) -> str:
     body = 'policy = "read"' if kind == "plugin" else f"capabilities = {json.dumps(sorted(capabilities))}"
-    return f"{heading(kind, name)} {{\n  {body}\n}}\n"
+    return f"{block_header(kind, name)} {{\n  {body}\n}}\n"
 
 
-def _name_to_grant(need: Need, blocks: Sequence[Block]) -> str:
-    # A volume may be called `my_data`, but a policy cannot spell that: only a glob reaches it.
-    spelled = re.sub("[^a-zA-Z0-9-]+", "*", need.name)
-    return _closest(need.name, {spelled, *(block.name for block in blocks if block.kind == need.kind)}) or spelled
+def _name_to_grant(requirement: Requirement, blocks: Sequence[Block]) -> str:
+    # A volume may be called `my_data`, but a policy's names cannot contain `_`, so only a glob matches it.
+    own_pattern = re.sub("[^a-zA-Z0-9-]+", "*", requirement.name)
+    patterns = {block.name for block in blocks if block.kind == requirement.kind}
+    return _closest_pattern(requirement.name, patterns | {own_pattern}) or own_pattern
 
 
-def _deciding(need: Need, blocks: Sequence[Block]) -> list[Block]:
-    name = _closest(need.name, {block.name for block in blocks if block.kind == need.kind})
-    return [block for block in blocks if (block.kind, block.name) == (need.kind, name)]
+def _applicable_blocks(requirement: Requirement, blocks: Sequence[Block]) -> list[Block]:
+    """Nomad uses only the blocks with the closest name, from all of the token's policies."""
+    of_kind = [block for block in blocks if block.kind == requirement.kind]
+    name = _closest_pattern(requirement.name, {block.name for block in of_kind})
+    return [block for block in of_kind if block.name == name]
 
 
-def _closest(name: str, patterns: set[str]) -> str | None:
+def _closest_pattern(name: str, patterns: set[str]) -> str | None:
     if name in patterns and "*" not in name:
         return name
     # Nomad sorts with `<=`, which reverses equals: of two globs that are as close, the later in byte order wins.
@@ -99,12 +145,13 @@ def _closest(name: str, patterns: set[str]) -> str | None:
 
 
 def _matches(pattern: str, name: str) -> bool:
+    """In Nomad's globs only `*` is special."""
     if "*" not in pattern:
         return pattern == name
     first, *middle, last = pattern.split("*")
     if not name.startswith(first):
         return False
-    rest = name[len(first) :]
+    rest = name.removeprefix(first)
     for part in filter(None, middle):
         _, found, rest = rest.partition(part)
         if not found:
@@ -112,12 +159,5 @@ def _matches(pattern: str, name: str) -> bool:
     return rest.endswith(last)
 
 
-def _denials(blocks: Sequence[Block]) -> list[Block]:
-    # Plugin blocks merge to the highest level, and only `read` itself lets a job read plugins.
-    return [
-        block for block in blocks if block.capabilities & ({"deny", "write"} if block.kind == "plugin" else {"deny"})
-    ]
-
-
-def _cite(blocks: Sequence[Block]) -> str:
-    return " with ".join(f"{heading(block.kind, block.name)} in policy {block.policy}" for block in blocks)
+def _describe(blocks: Sequence[Block]) -> str:
+    return " with ".join(f"{block_header(block.kind, block.name)} in policy {block.policy}" for block in blocks)

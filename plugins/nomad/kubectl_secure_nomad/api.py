@@ -11,15 +11,16 @@ from kubectl_secure.credentials.https import Web, origin
 from kubectl_secure.errors import Unavailable, UsageError
 
 
-class Rejection(Unavailable):
+class NomadError(Unavailable):
     """An answer other than 200. Unless a caller knows what it means, there is no verdict."""
 
     def __init__(self, path: str, status: int, text: str) -> None:
         super().__init__(f"Nomad answered /v1/{path} with {status}: {text}")
-        self.status, self.text = status, text
+        self.status = status
+        self.text = text
 
 
-class Api(Web):
+class NomadClient(Web):
     def __init__(self) -> None:
         self.address = (os.environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646").rstrip("/")
         try:
@@ -30,15 +31,10 @@ class Api(Web):
         self.token = os.environ.get("NOMAD_TOKEN", "").strip()
         if not re.fullmatch("[!-~]*", self.token):
             raise UsageError("NOMAD_TOKEN holds a character that no token has")
-        headers = {"X-Nomad-Token": self.token} if self.token else {}
-        if login := os.environ.get("NOMAD_HTTP_AUTH"):
-            headers["Authorization"] = (
-                "Basic " + b64encode(os.fsencode(login if ":" in login else f"{login}:")).decode()
-            )
         super().__init__(
-            ca_files=_authorities(),
+            ca_files=_ca_files(),
             insecure=_skips_verification(),
-            headers=headers,
+            headers=_authentication_headers(self.token),
             server_name=os.environ.get("NOMAD_TLS_SERVER_NAME"),
         )
         _load_client_certificate(self.tls)
@@ -46,32 +42,57 @@ class Api(Web):
     def get(self, path: str) -> dict[str, Any]:
         return self._call("GET", path, {}, None)
 
-    def parse(self, source: str, variables: str) -> dict[str, Any]:
+    def find(self, path: str) -> dict[str, Any] | None:
+        """None when there is no such object."""
+        try:
+            return self.get(path)
+        except NomadError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def parse_job(self, source: str, variables: str) -> dict[str, Any]:
         # The job's namespace is not known yet. With `*`, the right to parse in any namespace is enough.
         return self._call("POST", "jobs/parse", {"namespace": "*"}, {"JobHCL": source, "Variables": variables})
 
     def _call(self, method: str, path: str, query: dict[str, str], body: Any) -> dict[str, Any]:
         # To Nomad, `global` means the region of the agent that is asked.
-        region = {} if self.region in ("", "global") else {"region": self.region}
-        response = self.request(method, f"{self.address}/v1/{path}", params=query | region, json=body)
+        if self.region not in ("", "global"):
+            query = query | {"region": self.region}
+        response = self.request(method, f"{self.address}/v1/{path}", params=query, json=body)
         if response.status_code != 200:
             text = response.text.replace(self.token, "[token]") if self.token else response.text
-            raise Rejection(path, response.status_code, text.strip()[:1000])
+            raise NomadError(path, response.status_code, text.strip()[:1000])
         try:
-            answer = response.json()
+            document = response.json()
         except ValueError:
-            answer = None
-        if not isinstance(answer, dict):
+            document = None
+        if not isinstance(document, dict):
             raise Unavailable(f"{origin(self.address)} does not answer as Nomad does", "check NOMAD_ADDR")
-        return answer
+        return document
 
 
-def _authorities() -> list[str]:
-    if file := os.environ.get("NOMAD_CACERT"):
+def _authentication_headers(token: str) -> dict[str, str]:
+    headers = {}
+    if token:
+        headers["X-Nomad-Token"] = token
+    login = os.environ.get("NOMAD_HTTP_AUTH")
+    if login:
+        if ":" not in login:
+            login += ":"
+        headers["Authorization"] = "Basic " + b64encode(os.fsencode(login)).decode()
+    return headers
+
+
+def _ca_files() -> list[str]:
+    file = os.environ.get("NOMAD_CACERT")
+    if file:
         return [file]
-    if not (folder := os.environ.get("NOMAD_CAPATH")):
+    folder = os.environ.get("NOMAD_CAPATH")
+    if not folder:
         return []
-    if not (files := [str(path) for path in sorted(Path(folder).rglob("*")) if path.is_file()]):
+    files = [str(path) for path in sorted(Path(folder).rglob("*")) if path.is_file()]
+    if not files:
         raise UsageError(f"NOMAD_CAPATH names {folder}, which holds no certificates")
     return files
 
@@ -84,7 +105,8 @@ def _skips_verification() -> bool:
 
 
 def _load_client_certificate(context: ssl.SSLContext) -> None:
-    certificate, key = os.environ.get("NOMAD_CLIENT_CERT"), os.environ.get("NOMAD_CLIENT_KEY")
+    certificate = os.environ.get("NOMAD_CLIENT_CERT")
+    key = os.environ.get("NOMAD_CLIENT_KEY")
     if certificate and key:
         try:
             context.load_cert_chain(certificate, key, password="")  # Without a password, OpenSSL would prompt.

@@ -1,19 +1,15 @@
 """The `kubectl-secure-nomad` program."""
 
-import json
 import os
 import signal
 import sys
-from typing import Any
 
 import click
 
 from kubectl_secure.errors import Failure, Refused, UsageError
-from kubectl_secure.terminal.console import console, printable
-from kubectl_secure_nomad.acl import heading
-from kubectl_secure_nomad.check import check
-
-_BECAUSE = {"management": " (a management token)", "acls-disabled": " (ACLs are off)"}
+from kubectl_secure.terminal.console import console
+from kubectl_secure_nomad.check import check_job
+from kubectl_secure_nomad.output import as_json, as_text, failure_as_json
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
@@ -23,10 +19,10 @@ def nomad() -> None:
 
 @nomad.command("check")
 @click.argument("job")
-@click.option("--var", "-var", "flags", multiple=True, metavar="NAME=VALUE", help="Set a variable of the job.")
-@click.option("--var-file", "-var-file", "files", multiple=True, metavar="FILE", help="Read variables from a file.")
+@click.option("--var", "-var", "var_flags", multiple=True, metavar="NAME=VALUE", help="Set a variable of the job.")
+@click.option("--var-file", "-var-file", "var_files", multiple=True, metavar="FILE", help="Read variables from a file.")
 @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The format of the verdict.")
-def check_command(job: str, flags: tuple[str, ...], files: tuple[str, ...], output: str) -> int:
+def check_command(job: str, var_flags: tuple[str, ...], var_files: tuple[str, ...], output: str) -> int:
     """Name the capabilities that JOB needs and NOMAD_TOKEN lacks. JOB is HCL or JSON; - is stdin.
 
     \b
@@ -35,35 +31,15 @@ def check_command(job: str, flags: tuple[str, ...], files: tuple[str, ...], outp
       nomad job run -output web.nomad.hcl | kubectl secure nomad check - -o json
     """
     try:
-        verdict = check(job, flags, files)
+        verdict = check_job(job, var_flags, var_files)
     except Failure as failure:
         if output == "json":
-            click.echo(json.dumps({"outcome": failure.outcome, "message": failure.message, "hints": failure.hints}))
+            click.echo(failure_as_json(failure))
         raise
-    for warning in verdict["warnings"]:
+    for warning in verdict.warnings:
         console.warn(warning)
-    click.echo(json.dumps(verdict, indent=2) if output == "json" else printable(_text(verdict)))
-    return Refused.exit_code if verdict["missing"] else 0
-
-
-def _text(verdict: dict[str, Any]) -> str:
-    subject = f"job {verdict['job']!r} in namespace {verdict['namespace']!r}"
-    lines = [f"{verdict['outcome']}: {subject}{_BECAUSE.get(verdict['identity'], '')}"]
-    lines += [f"  not checked: {question}" for question in verdict["notChecked"]]
-    for need in verdict["missing"]:
-        lines.append(f"  missing {need['capability']} on {heading(need['kind'], need['name'])}: {need['reason']}")
-        lines.append(f"    {need['cause']}")
-    for block in verdict["remove"]:
-        denial = heading(block["kind"], block["name"])
-        lines.append(f"\nNo grant outweighs a deny: have the {denial} block removed from policy {block['policy']}.")
-    if verdict["policy"] and verdict["identity"] == "anonymous":
-        lines += [
-            "\nNOMAD_TOKEN is not set. Ask for a token with the anonymous policy's grants and:\n",
-            verdict["policy"],
-        ]
-    elif verdict["policy"]:
-        lines += ["\nAsk for this policy to be added to your token:\n", verdict["policy"]]
-    return "\n".join(lines).rstrip()
+    click.echo(as_json(verdict) if output == "json" else as_text(verdict))
+    return Refused.exit_code if verdict.missing else 0
 
 
 def main() -> None:

@@ -7,68 +7,99 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_secure.errors import InputError, UsageError
 
+# HCL expressions, unevaluated, by name.
+Attributes = dict[str, str]
+
+# A comment, a heredoc, a quoted string, or any one character.
 _TOKEN = re.compile(
     r"(?P<comment>(?:#|//)[^\n]*|/\*.*?\*/)"
     r"|<<-?(?P<mark>[\w-]+)\r?\n.*?^[ \t]*(?P=mark)(?=\r?$)"
     r'|"(?:\\.|\$\$\{|\$\{[^{}\n]*\}|[^"\\\n])*"|.',
     re.DOTALL | re.MULTILINE,
 )
+_ATTRIBUTE = re.compile(r"(?P<name>[\w-]+)\s*=\s*(?P<expression>.*)", re.DOTALL)
+_LABELLED_BLOCK = re.compile(r'(?P<type>\w+)\s+"?(?P<label>[^"\s{]+)"?\s*\{(?P<body>.*)\}', re.DOTALL)
+_VARIABLES_BLOCK = re.compile(r"variables\s*\{(?P<body>.*)\}", re.DOTALL)
 
 
-def merge(source: str, files: Sequence[tuple[str, str]], flags: Sequence[str]) -> str:
-    """In Nomad's order: a flag beats a file, and a file beats the environment."""
-    declared = dict(blocks(source, "variable"))
-    values = {
-        name: _expression(os.environ[f"NOMAD_VAR_{name}"], body)
-        for name, body in declared.items()
-        if f"NOMAD_VAR_{name}" in os.environ
-    }
-    for path, text in files:
-        if text.lstrip().startswith("{"):
-            try:
-                values |= {name: _literal(value) for name, value in json.loads(text).items()}
-            except ValueError as error:
-                raise InputError(f"{path} is not valid JSON: {error}") from None
-        elif all(re.match(r"[\w-]+\s*=", statement) for statement in _statements(text)):
-            values |= attributes(text)
-        else:
-            raise InputError(f"{path} should hold only NAME = VALUE lines")
-    for flag in flags:
+def merge_variables(source: str, var_files: Sequence[tuple[str, str]], var_flags: Sequence[str]) -> str:
+    """Each file is its path and its text. As in Nomad, a flag overrides a file, and a file the environment."""
+    declared = _declared_variables(source)
+    expressions = {}
+    for name, declaration in declared.items():
+        from_environment = os.environ.get(f"NOMAD_VAR_{name}")
+        if from_environment is not None:
+            expressions[name] = _expression(from_environment, declaration)
+    for path, text in var_files:
+        expressions |= _parse_var_file(path, text)
+    for flag in var_flags:
         name, equals, value = flag.partition("=")
         if not equals:
             raise UsageError("--var takes NAME=VALUE")
         if name not in declared:
             raise InputError(f"--var sets {name!r}, which the job does not declare")
-        values[name] = _expression(value, declared[name])
-    return "".join(f"{name} = {value}\n" for name, value in values.items())
+        expressions[name] = _expression(value, declared[name])
+    return "".join(f"{name} = {expression}\n" for name, expression in expressions.items())
 
 
-def blocks(text: str, kind: str) -> Iterator[tuple[str, dict[str, str]]]:
+def _parse_var_file(path: str, text: str) -> Attributes:
+    if text.lstrip().startswith("{"):
+        try:
+            values = json.loads(text)
+        except ValueError as error:
+            raise InputError(f"{path} is not valid JSON: {error}") from None
+        return {name: _literal(value) for name, value in values.items()}
+    if not all(_ATTRIBUTE.fullmatch(statement) for statement in _statements(text)):
+        raise InputError(f"{path} should hold only NAME = VALUE lines")
+    return _attributes(text)
+
+
+def _declared_variables(source: str) -> dict[str, Attributes]:
+    """From `variable "NAME" {...}` blocks, and from `variables { NAME = DEFAULT }`."""
+    declared = {}
+    for statement in _statements(source):
+        block = _LABELLED_BLOCK.fullmatch(statement)
+        if block and block["type"] == "variable":
+            declared[block["label"]] = _attributes(block["body"])
+        defaults = _VARIABLES_BLOCK.fullmatch(statement)
+        if defaults:
+            for name, default in _attributes(defaults["body"]).items():
+                declared[name] = {"default": default}
+    return declared
+
+
+def find_blocks(text: str, block_type: str) -> Iterator[tuple[str, Attributes]]:
+    """The label and the attributes of each top-level block of this type."""
     for statement in _statements(text):
-        if match := re.fullmatch(rf'{kind}\s+"?([^"\s{{]+)"?\s*\{{(.*)\}}', statement, re.DOTALL):
-            yield match[1], attributes(match[2])
-        elif kind == "variable" and (match := re.fullmatch(r"variables\s*\{(.*)\}", statement, re.DOTALL)):
-            yield from ((name, {"default": value}) for name, value in attributes(match[1]).items())
+        block = _LABELLED_BLOCK.fullmatch(statement)
+        if block and block["type"] == block_type:
+            yield block["label"], _attributes(block["body"])
 
 
-def attributes(text: str) -> dict[str, str]:
-    matches = (re.fullmatch(r"([\w-]+)\s*=\s*(.*)", statement, re.DOTALL) for statement in _statements(text))
-    return {match[1]: match[2] for match in matches if match}
+def _attributes(text: str) -> Attributes:
+    matches = map(_ATTRIBUTE.fullmatch, _statements(text))
+    return {match["name"]: match["expression"] for match in matches if match}
 
 
-def _statements(text: str) -> Iterator[str]:
-    depth, parts = 0, []
+def _statements(text: str) -> list[str]:
+    """Without comments. A statement ends at a line break that is outside all brackets."""
+    statements: list[list[str]] = [[]]
+    depth = 0
     for match in _TOKEN.finditer(text):
         token = " " if match["comment"] else match[0]
-        depth += (token in ("{", "[", "(")) - (token in ("}", "]", ")"))
-        parts.append(token)
-        if (token == "\n" and depth == 0) or match.end() == len(text):
-            if statement := "".join(parts).strip():
-                yield statement
-            parts = []
+        if token in ("{", "[", "("):
+            depth += 1
+        elif token in ("}", "]", ")"):
+            depth -= 1
+        if token == "\n" and depth == 0:
+            statements.append([])
+        else:
+            statements[-1].append(token)
+    joined = ("".join(tokens).strip() for tokens in statements)
+    return [statement for statement in joined if statement]
 
 
-def _expression(value: str, declaration: dict[str, str]) -> str:
+def _expression(value: str, declaration: Attributes) -> str:
     """Nomad takes the text literally, unless the variable's type, stated or that of its default, is a collection."""
     if "type" in declaration:
         is_text = declaration["type"] in ("string", "number", "bool")
@@ -78,4 +109,5 @@ def _expression(value: str, declaration: dict[str, str]) -> str:
 
 
 def _literal(value: object) -> str:
+    """JSON is valid HCL, once the starts of HCL's templates are escaped."""
     return json.dumps(value, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
