@@ -7,18 +7,16 @@ import click
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
-from kubectl_secure.errors import InputError, Refused, Unavailable, UsageError
+from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.flags import GlobalFlags
-from kubectl_secure.manifests.sources import read_sources
-from kubectl_secure.reach.conflicts import refuse_conflicts
-from kubectl_secure.reach.endpoints import Endpoint, endpoints_of
-from kubectl_secure.reach.evaluation import Network
-from kubectl_secure.reach.inventory import Inventory, Manifests
-from kubectl_secure.reach.output import print_answer, print_survey
-from kubectl_secure.reach.question import Answer, Unknown, ask, find_sources, parse_port
-from kubectl_secure.reach.survey import survey
-
-_EXIT_CODES = {"allowed": 0, "blocked": Refused.exit_code, "unknown": Unavailable.exit_code}
+from kubectl_secure.objects.fields import Object
+from kubectl_secure.reach.files import read_inventory
+from kubectl_secure.reach.inventory import Inventory
+from kubectl_secure.reach.output import as_json, as_text
+from kubectl_secure.reach.ports import parse_port_flag
+from kubectl_secure.reach.query import Query, check_target, list_reachable
+from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.stdio import print_text
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
@@ -35,7 +33,20 @@ _EXIT_CODES = {"allowed": 0, "blocked": Refused.exit_code, "unknown": Unavailabl
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Instead of text.")
 @switch("-q", "--quiet", help="Show no notes on stderr.")
 @click.pass_context
-def command(click_context: click.Context, /, words: tuple[str, ...], **params: Any) -> int:
+def command(
+    click_context: click.Context,
+    /,
+    words: tuple[str, ...],
+    to: str | None,
+    to_namespace: str | None,
+    port: str | None,
+    filename: tuple[str, ...],
+    recursive: bool | None,
+    kustomize: tuple[str, ...],
+    config: str | None,
+    output: str | None,
+    **params: Any,
+) -> int:
     """Say whether NetworkPolicies let one pod reach another. No traffic is sent.
 
     With no source, it is the pod that `shell` would make. Exit 0 is allowed, 77 blocked, and 69 unknown.
@@ -49,63 +60,33 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
     flags = global_flags(params)
     if len(words) > 1 or click_context.meta[TRAILING]:
         raise UsageError("give one source; the target goes after --to")
-    port = None if params["port"] is None else parse_port(params["port"])
-    answer = Answer()
-    from_files = params["filename"] or params["kustomize"]
-    inventory, namespace = _read_files(flags, params) if from_files else _connect(flags, params["to_namespace"])
-    network, target = Network(inventory), params["to"]
-    source = words[0] if words else "the pod of shell"
-    rows = []
-    try:
-        sources = find_sources(inventory, source, namespace, answer) if words else _shell(flags, params, namespace)
-        if target is not None:
-            ask(network, sources, target, params["to_namespace"] or namespace, port, answer)
-        else:
-            pods = _candidates(inventory, params["to_namespace"], namespace, answer)
-            rows = survey(network, sources, pods, port)
-    except Unknown as unknown:
-        answer.doubt = str(unknown)
-    if target is None:
-        print_survey(source, rows, answer, params["output"])
-        return Unavailable.exit_code if answer.doubt or any(row.verdict == "unknown" for row in rows) else 0
-    print_answer(network, source, target, answer, params["output"])
-    return _EXIT_CODES[answer.verdict]
+    parsed_port = None if port is None else parse_port_flag(port)
+
+    inventory: Inventory
+    if filename or kustomize:
+        namespace = flags.namespace or "default"
+        inventory = read_inventory(filename, kustomize, recursive=bool(recursive), default_namespace=namespace)
+    else:
+        # Imported here, since reading files needs no API client.
+        from kubectl_secure.reach.live import connect_inventory
+
+        inventory = connect_inventory(flags, to_namespace)
+        namespace = inventory.default_namespace
+
+    source = words[0] if words else _shell_pod(flags, config)
+    query = Query(source, namespace, to_namespace, parsed_port)
+    result = list_reachable(inventory, query) if to is None else check_target(inventory, query, to)
+    if output:
+        print_text(as_json(result))
+    else:
+        print_text(as_text(result))
+        for note in result.notes:
+            console.note(note)
+    return result.exit_code
 
 
-def _connect(flags: GlobalFlags, other: str | None) -> tuple[Inventory, str]:
-    from kubectl_secure.api.client import Client
-    from kubectl_secure.kubeconfig.resolve import resolve
-    from kubectl_secure.reach.live import Live
-
-    client = Client(resolve(flags), read_only=True)
-    for name in {client.target.namespace, other or client.target.namespace}:
-        client.namespace(name)
-    return Live(client), client.target.namespace
-
-
-def _read_files(flags: GlobalFlags, params: dict[str, Any]) -> tuple[Inventory, str]:
-    objects = []
-    for source in read_sources(params["filename"], recursive=params["recursive"], kustomize=params["kustomize"]):
-        if source.errors:  # The policy that would have decided may be the one that was not read.
-            raise InputError("\n".join(source.errors))
-        objects += source.objects
-    if not objects:
-        raise InputError("the input has no Kubernetes objects")
-    namespace = flags.namespace or "default"
-    refuse_conflicts(((found.manifest, found) for found in objects), namespace)
-    return Manifests((found.manifest for found in objects), namespace), namespace
-
-
-def _shell(flags: GlobalFlags, params: dict[str, Any], namespace: str) -> list[Endpoint]:
+def _shell_pod(flags: GlobalFlags, config_file: str | None) -> Object:
+    # Imported here, since a named source needs no config.
     from kubectl_secure.session.shell_pod import plain_shell_pod
 
-    pods = endpoints_of("Pod", plain_shell_pod(flags, params["config"]), namespace)
-    pods[0].name = "(shell)"
-    return pods
-
-
-def _candidates(inventory: Inventory, chosen: str | None, own: str, answer: Answer) -> list[Endpoint]:
-    if (pods := inventory.pods(chosen or None)) is not None:
-        return pods
-    answer.doubt = f"you may not list the pods of {chosen or 'every namespace'}, so the list is incomplete"
-    return [] if chosen else inventory.pods(own) or []
+    return plain_shell_pod(flags, config_file)

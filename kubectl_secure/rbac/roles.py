@@ -1,4 +1,4 @@
-"""The smallest Role and RoleBinding that grant what is missing."""
+"""The authorizer's denials, and the smallest Role and RoleBinding that grant what is missing. It needs no cluster."""
 
 import json
 import re
@@ -8,79 +8,115 @@ from dataclasses import dataclass
 
 from kubectl_secure.objects.fields import Object
 
-DENIAL = re.compile(
+_DENIAL = re.compile(
     r'User "(?P<user>[^"]{0,300})" cannot (?P<verb>\w+) (?:resource |path )?"?(?P<resource>[\w./-]+)"?'
     r'(?: in API group "(?P<group>[\w.-]*)")?(?: in the namespace "(?P<namespace>[\w-]+)")?'
 )
-_RBAC = "rbac.authorization.k8s.io"
+_RBAC_GROUP = "rbac.authorization.k8s.io"
 
 
 @dataclass(frozen=True)
 class Permission:
     verb: str
-    resource: str  # With its subresource, as in `pods/exec`.
+    # With its subresource, as in `pods/exec`.
+    resource: str
     group: str = ""
 
 
-def grant(missing: Iterable[Permission], namespace: str, user: str | None) -> list[Object]:
-    """With no namespace, the cluster-wide kinds. Where the server did not name the user, USER stands in."""
-    verbs: dict[tuple[str, str], list[str]] = {}
-    for each in dict.fromkeys(missing):
-        verbs.setdefault((each.group, each.resource), []).append(each.verb)
-    resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for (group, resource), wanted in verbs.items():
-        resources.setdefault((group, tuple(wanted)), []).append(resource)
-    rules = [
-        {"apiGroups": [group], "resources": named, "verbs": list(wanted)}
-        for (group, wanted), named in resources.items()
-    ]
-
-    # Its own name, so that applying it never replaces an earlier grant.
-    name = f"kubectl-secure-{zlib.crc32(json.dumps([rules, user]).encode()):08x}"
-    kind = "Role" if namespace else "ClusterRole"
-    head = {
-        "apiVersion": f"{_RBAC}/v1",
-        "kind": kind,
-        "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
-    }
-    subject = {"kind": "User", "name": user or "USER"}
-    if user and user.startswith("system:serviceaccount:") and user.count(":") == 3:
-        subject = dict(zip(("kind", "namespace", "name"), ("ServiceAccount", *user.split(":")[2:]), strict=True))
-    binding = {
-        "kind": f"{kind}Binding",
-        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
-        "subjects": [subject],
-    }
-    return [head | {"rules": rules}, head | binding]
+@dataclass(frozen=True)
+class Denial:
+    user: str
+    permission: Permission
+    # Empty at the cluster scope.
+    namespace: str
+    # The message from the start of the authorizer's words.
+    text: str
 
 
-def advice(objects: list[Object]) -> str:
-    """One document, in flow style, so that it can be pasted however it is indented."""
-    lines = ["ask an administrator to apply this:", "apiVersion: v1", "kind: List", "items:"]
-    for each in objects:
-        for position, (key, value) in enumerate(each.items()):
-            lead = "  " if position else "- "
-            if isinstance(value, list):
-                lines += [f"{lead}{key}:", *(f"  - {json.dumps(item)}" for item in value)]
-            else:
-                lines.append(f"{lead}{key}: {value if isinstance(value, str) else json.dumps(value)}")
-    return "\n".join(lines)
+def parse_denial(message: str) -> Denial | None:
+    match = _DENIAL.search(message)
+    if not match:
+        return None
+    permission = Permission(match["verb"], match["resource"], match["group"] or "")
+    return Denial(match["user"], permission, match["namespace"] or "", message[match.start() :])
 
 
 def advice_for_denial(message: str) -> str | None:
-    """For the authorizer's own words, if they are about a resource."""
-    denial = DENIAL.search(message)
-    if not denial or denial["resource"].startswith("/") or denial["verb"] == "impersonate":
+    """The Role to ask for, if the message is the authorizer's denial of a resource."""
+    denial = parse_denial(message)
+    if not denial:
         return None
-    missing = Permission(denial["verb"], denial["resource"], denial["group"] or "")
-    return advice(grant(with_streams([missing]), denial["namespace"] or "", denial["user"]))
+    is_url_path = denial.permission.resource.startswith("/")
+    if is_url_path or denial.permission.verb == "impersonate":
+        return None
+    objects = role_and_binding(with_stream_verbs([denial.permission]), denial.namespace, denial.user)
+    return format_role_request(objects)
 
 
-def with_streams(missing: Iterable[Permission]) -> list[Permission]:
-    """SPDY needs `create`. A websocket needs `get`, and from 1.35 `create` too."""
-    streams = ("pods/exec", "pods/attach")
-    return [
-        Permission(verb, each.resource, each.group)
-        for each in missing
-        for verb in (("get", "create") if each.resource in streams else (each.verb,))
-    ]
+def with_stream_verbs(permissions: Iterable[Permission]) -> list[Permission]:
+    """For exec and attach, SPDY needs `create`. A websocket needs `get`, and from Kubernetes 1.35 `create` too."""
+    result = []
+    for permission in permissions:
+        if permission.resource in ("pods/exec", "pods/attach"):
+            result.append(Permission("get", permission.resource, permission.group))
+            result.append(Permission("create", permission.resource, permission.group))
+        else:
+            result.append(permission)
+    return result
+
+
+def role_and_binding(permissions: Iterable[Permission], namespace: str, user: str | None) -> list[Object]:
+    """With no namespace, they are a ClusterRole and a ClusterRoleBinding."""
+    rules = _policy_rules(permissions)
+    # The name depends on the content, so that applying these never replaces an earlier grant.
+    checksum = zlib.crc32(json.dumps([rules, user]).encode())
+    name = f"kubectl-secure-{checksum:08x}"
+    kind = "Role" if namespace else "ClusterRole"
+    metadata = {"name": name}
+    if namespace:
+        metadata["namespace"] = namespace
+    role = {"apiVersion": f"{_RBAC_GROUP}/v1", "kind": kind, "metadata": metadata, "rules": rules}
+    binding = {
+        "apiVersion": f"{_RBAC_GROUP}/v1",
+        "kind": f"{kind}Binding",
+        "metadata": metadata,
+        "roleRef": {"apiGroup": _RBAC_GROUP, "kind": kind, "name": name},
+        "subjects": [_subject(user)],
+    }
+    return [role, binding]
+
+
+def _policy_rules(permissions: Iterable[Permission]) -> list[Object]:
+    """The resources of one group that need the same verbs share a rule."""
+    verbs_by_resource: dict[tuple[str, str], list[str]] = {}
+    for permission in dict.fromkeys(permissions):
+        verbs_by_resource.setdefault((permission.group, permission.resource), []).append(permission.verb)
+    rules: dict[tuple[str, tuple[str, ...]], Object] = {}
+    for (group, resource), verbs in verbs_by_resource.items():
+        rule = rules.setdefault((group, tuple(verbs)), {"apiGroups": [group], "resources": [], "verbs": verbs})
+        rule["resources"].append(resource)
+    return list(rules.values())
+
+
+def _subject(user: str | None) -> Object:
+    """Where the server did not name the user, the placeholder USER is left for the administrator to replace."""
+    if user and user.startswith("system:serviceaccount:") and user.count(":") == 3:
+        _, _, namespace, name = user.split(":")
+        return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
+    return {"kind": "User", "name": user or "USER"}
+
+
+def format_role_request(objects: list[Object]) -> str:
+    """The objects are one YAML document, in flow style, so that it can be pasted however it is indented."""
+    lines = ["ask an administrator to apply this:", "apiVersion: v1", "kind: List", "items:"]
+    for each in objects:
+        for position, (key, value) in enumerate(each.items()):
+            indent = "- " if position == 0 else "  "
+            if isinstance(value, list):
+                lines.append(f"{indent}{key}:")
+                lines += [f"  - {json.dumps(item)}" for item in value]
+            elif isinstance(value, str):
+                lines.append(f"{indent}{key}: {value}")
+            else:
+                lines.append(f"{indent}{key}: {json.dumps(value)}")
+    return "\n".join(lines)

@@ -1,139 +1,234 @@
-"""What is known of a cluster. None always means "cannot be read", which is not the same as "there is none"."""
+"""What is known of a cluster, and how a TYPE/NAME or an address is resolved in it to pods and ports."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-from kubectl_secure.errors import InputError, UsageError
+from kubectl_secure.errors import UsageError
 from kubectl_secure.objects import shapes
 from kubectl_secure.objects.fields import Object, dig
+from kubectl_secure.objects.kinds import SERVICE, WORKLOAD_KINDS, WorkloadKind, find_kind
 from kubectl_secure.objects.selectors import Labels
-from kubectl_secure.objects.workload import KINDS
-from kubectl_secure.reach.endpoints import Endpoint, custom_endpoints, endpoints_of, has_ended
-from kubectl_secure.reach.foreign import ForeignRule
-from kubectl_secure.reach.foreign_kinds import foreign_kind, intended_policy
-from kubectl_secure.reach.policies import Policy, is_policy, parse_policy
-from kubectl_secure.reach.services import Service, parse_service
+from kubectl_secure.reach.custom_policies.rules import CustomRule
+from kubectl_secure.reach.endpoints import Endpoint, Service, ServicePort, node_endpoint, outside_endpoint
+from kubectl_secure.reach.policies import NetworkPolicy
+from kubectl_secure.reach.ports import ALL_PORTS, NO_PORTS, Port, PortSet
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 
 
 class Inventory(Protocol):
-    def policies(self, namespace: str) -> list[Policy] | None: ...
+    """A result of None always means "cannot be read", which is not the same as "there is none"."""
+
+    def policies(self, namespace: str) -> list[NetworkPolicy] | None: ...
+
+    def custom_rules(self, namespace: str) -> list[CustomRule]:
+        """Of the custom policies in that namespace, or of the cluster-scoped ones for an empty name."""
 
     def namespace_labels(self, namespace: str) -> Labels | None: ...
+
+    def why_labels_are_unknown(self, namespace: str) -> str:
+        """Why namespace_labels gave None."""
 
     def pods(self, namespace: str | None) -> list[Endpoint] | None:
         """Of every namespace, for None."""
 
-    def services(self, namespace: str | None) -> list[Service] | None: ...
+    def services(self, namespace: str | None) -> list[Service] | None:
+        """Of every namespace, for None."""
 
-    def workload(self, kind: str, name: str, namespace: str) -> list[Endpoint] | None:
-        """Raises UsageError when there is no such thing."""
+    def workload(self, kind: WorkloadKind, name: str, namespace: str) -> list[Endpoint] | None:
+        """Raises when there is no such workload."""
 
-    def service(self, name: str, namespace: str) -> Service | None: ...
+    def service(self, name: str, namespace: str) -> Service | None:
+        """Raises when there is no such Service."""
 
-    def slices(self, service: Service) -> list[Object] | None:
-        """The EndpointSlices that say where a Service with no selector leads."""
-
-    def foreign_rules(self, namespace: str) -> list[ForeignRule]:
-        """Of the foreign policies in that namespace, or of the cluster-scoped ones for an empty name."""
+    def endpoint_slices(self, service: Service) -> list[Object]: ...
 
     def runs_cilium(self) -> bool: ...
 
-    def why_no_labels(self, namespace: str) -> str:
-        """Why namespace_labels gave None."""
+
+class UnresolvedEndpoint(Exception):
+    """An end of the connection cannot be found out. The message says why."""
 
 
-def namespace_of(manifest: Object, default: str) -> str:
-    return str(dig(manifest, "metadata", "namespace") or default)
+@dataclass(frozen=True)
+class Destination:
+    endpoint: Endpoint
+    ports: PortSet
 
 
-class Manifests:
-    """The input, taken for the whole cluster. Objects that share a name must be alike: see conflicts.py."""
+class Resolver:
+    """Resolves the names of one query, and collects what the user should be told about them."""
 
-    def __init__(self, manifests: Iterable[Object], default_namespace: str) -> None:
-        self._policies: dict[str, dict[str, Policy]] = defaultdict(dict)
-        self._labels: dict[str, Labels] = {}
-        self._workloads: dict[tuple[str, str], list[Endpoint]] = {}
-        self._ended: set[Endpoint] = set()
-        self._services: dict[tuple[str, str], Service] = {}
-        self._slices: dict[tuple[str, str], list[Object]] = defaultdict(list)
-        self._foreign: dict[str, list[ForeignRule]] = defaultdict(list)
-        self._cilium = False
-        for manifest in manifests:
-            self._add(manifest, namespace_of(manifest, default_namespace))
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.notes: list[str] = []
+        # Why an address may have been resolved wrongly, if one may.
+        self.unknown_reason = ""
+        # The templates that were counted as a Service's backends and may not be, each with the reason.
+        self.uncertain_backends: dict[Endpoint, str] = {}
 
-    def _add(self, manifest: Object, namespace: str) -> None:
-        kind, group, name = manifest["kind"], manifest["apiVersion"].rpartition("/")[0], shapes.name_of(manifest)
-        self._cilium |= group == "cilium.io" and kind.startswith("Cilium")
-        intended = None if is_policy(manifest) else intended_policy(group, kind)
-        if intended:
-            meant_group, meant_kind = intended
-            raise InputError(
-                f"{namespace}/{name} needs kind: {meant_kind} and an apiVersion in {meant_group}; "
-                f"there is no {kind} in {manifest['apiVersion']}"
+    def resolve(self, reference: str, namespace: str) -> list[Endpoint] | Service:
+        address = shapes.address(reference)
+        if address:
+            return self._resolve_address(address, namespace)
+        kind_word, _, name = reference.rpartition("/")
+        kind = find_kind(kind_word or "pod", [*WORKLOAD_KINDS.values(), SERVICE])
+        if not name or not kind:
+            raise UsageError(f"{reference!r} is neither an IP address nor the TYPE/NAME of a workload or Service")
+        found: list[Endpoint] | Service | None
+        if isinstance(kind, WorkloadKind):
+            found = self._inventory.workload(kind, name, namespace)
+        else:
+            found = self._inventory.service(name, namespace)
+        if found is None:
+            raise UnresolvedEndpoint(f"you may not read {reference} in {namespace}")
+        return found
+
+    def _resolve_address(self, address: shapes.Address, namespace: str) -> list[Endpoint] | Service:
+        services = self._inventory.services(None)
+        pods = self._inventory.pods(None)
+        sees_every_namespace = services is not None and pods is not None
+        if services is None:
+            services = self._inventory.services(namespace) or []
+        if pods is None:
+            pods = self._inventory.pods(namespace) or []
+
+        for service in services:
+            if address in service.addresses:
+                self.notes.append(f"{address} is {service}")
+                return service
+        for pod in pods:
+            if address in pod.addresses and not pod.host_network:
+                self.notes.append(f"{address} is {pod}")
+                return [replace(pod, addresses=(address,))]
+        if any(address in pod.node_addresses or address in pod.addresses for pod in pods):
+            self.notes.append(f"{address} is a node's")
+            return [node_endpoint(address)]
+        for service in services:
+            if address in service.load_balancer_addresses:
+                raise UnresolvedEndpoint(
+                    f"{address} is the load balancer of {service}, and Kubernetes does not define "
+                    "which addresses policies see through one; name the Service instead"
+                )
+        if not sees_every_namespace:
+            if _may_be_in_cluster(address, services, pods):
+                self.unknown_reason = (
+                    f"{address} may be a pod's or a Service's, and you may not list those of every namespace"
+                )
+            else:
+                self.notes.append(f"{address} is public, so it was taken to be no pod's or Service's")
+        return [outside_endpoint(address)]
+
+    def backends(self, service: Service) -> list[Endpoint]:
+        if not service.selector:
+            raise UnresolvedEndpoint(f"{service} has no selector, so it names no pod")
+        pods = self._inventory.pods(service.namespace)
+        if pods is None:
+            raise UnresolvedEndpoint(f"you may not list the pods behind {service}")
+        backends = []
+        for pod in pods:
+            is_selected = pod.is_selected_by(service.selector)
+            if is_selected:
+                backends.append(pod)
+            elif is_selected is None:
+                # A copy, since the same template may also be the other end of the connection.
+                backend = replace(pod)
+                self.uncertain_backends[backend] = pod.why_selection_is_unknown(service.selector, service)
+                backends.append(backend)
+        if not backends:
+            raise UnresolvedEndpoint(f"{service} selects no pod")
+        return backends
+
+    def service_destinations(self, service: Service, port: Port | None) -> list[Destination]:
+        """`port` is one of the Service's own, or None for all of them."""
+        if service.external_name:
+            raise UnresolvedEndpoint(
+                f"{service} is an ExternalName for {service.external_name}; give that host's address to --to"
             )
-        if foreign := foreign_kind(group, kind):
-            scope = foreign.scope_of(manifest, namespace)
-            self._foreign[scope] += foreign.rules_of(manifest, scope)
-        elif is_policy(manifest):
-            key = name if dig(manifest, "metadata", "name") else f"#{len(self._policies[namespace])}"
-            self._policies[namespace][key] = parse_policy(manifest, namespace)
-        elif (kind, group) == ("EndpointSlice", "discovery.k8s.io"):
-            owner = dig(manifest, "metadata", "labels", "kubernetes.io/service-name")
-            self._slices[namespace, str(owner)].append(manifest)
-        elif "." in group:  # A custom resource, such as Knative's Service.
-            if found := custom_endpoints(manifest, namespace):
-                self._workloads[namespace, f"{kind.lower()}.{group}/{name}"] = found
-        elif kind in KINDS:
-            found = endpoints_of(kind, manifest, namespace)
-            key = f"{kind.lower()}/{name}"
-            # Each object with the same generateName is another workload.
-            earlier = [] if dig(manifest, "metadata", "name") else self._workloads.get((namespace, key), [])
-            self._workloads[namespace, key] = earlier + found
-            self._ended.update(found if has_ended(manifest) else ())
-        elif kind == "Service":
-            self._services[namespace, name] = parse_service(manifest, namespace)
-        elif kind == "Namespace":
-            self._labels[name] = shapes.labels(dig(manifest, "metadata", "labels"), f"the labels of namespace {name}")
+        if _is_reached_directly(service, port):
+            return pod_destinations(self.backends(service), port)
+        service_ports = _chosen_ports(service, port)
+        if not service.selector:
+            return self._slice_destinations(service, service_ports)
+        destinations = []
+        for pod in self.backends(service):
+            ports = NO_PORTS
+            for service_port in service_ports:
+                ports |= service_port.target_port.resolve(pod.named_ports)
+            # A pod that lacks the named target port is no backend of that port.
+            if ports:
+                destinations.append(Destination(pod, ports))
+        if not destinations:
+            raise UnresolvedEndpoint(f"no pod behind {service} has a port named {service_ports[0].target_port.port}")
+        return destinations
 
-    def policies(self, namespace: str) -> list[Policy]:
-        return list(self._policies[namespace].values())
+    def _slice_destinations(self, service: Service, service_ports: list[ServicePort]) -> list[Destination]:
+        destinations = []
+        for endpoint_slice in self._inventory.endpoint_slices(service):
+            ports = _slice_ports(endpoint_slice, service_ports)
+            if not ports:
+                continue
+            for entry in shapes.sequence(endpoint_slice.get("endpoints"), "endpoints"):
+                address = shapes.address(dig(entry, "addresses", 0))
+                if not address:
+                    continue
+                found = self._resolve_address(address, service.namespace)
+                if not isinstance(found, Service):
+                    destinations += [Destination(endpoint, ports) for endpoint in found]
+        if not destinations:
+            raise UnresolvedEndpoint(f"{service} has no selector, and no EndpointSlice in sight says where it leads")
+        return destinations
 
-    def namespace_labels(self, namespace: str) -> Labels | None:
-        return self._labels.get(namespace)
 
-    def pods(self, namespace: str | None) -> list[Endpoint]:
-        every = (pod for pods in self._workloads.values() for pod in pods if pod not in self._ended)
-        return [pod for pod in every if namespace in (None, pod.namespace)]
+def pod_destinations(pods: list[Endpoint], port: Port | None) -> list[Destination]:
+    if port is None:
+        return [Destination(pod, ALL_PORTS) for pod in pods]
+    destinations = []
+    for pod in pods:
+        ports = port.resolve(pod.named_ports)
+        if not ports:
+            raise UsageError(f"{pod} has no {port.protocol} port named {port.port}")
+        destinations.append(Destination(pod, ports))
+    return destinations
 
-    def services(self, namespace: str | None) -> list[Service]:
-        return [service for service in self._services.values() if namespace in (None, service.namespace)]
 
-    def workload(self, kind: str, name: str, namespace: str) -> list[Endpoint]:
-        """A dump of pods names their owners without holding them."""
-        wanted = f"{kind.lower()}/{name}"
-        if found := self._workloads.get((namespace, wanted)):
-            return found
-        every = (pod for pods in self._workloads.values() for pod in pods if wanted in (pod.name, *pod.owners))
-        anywhere = list(every)
-        if found := [pod for pod in anywhere if pod.namespace == namespace]:
-            return found
-        hints = [f"there is one in {pod.namespace}; see -n and --to-namespace" for pod in anywhere[:1]]
-        raise UsageError(f"the input has no {wanted} in namespace {namespace}", *hints)
+def _may_be_in_cluster(address: shapes.Address, services: list[Service], pods: list[Endpoint]) -> bool:
+    """Pods often have public IPv6 addresses, and some clusters take their IPv4 ranges from public space too."""
+    if not address.is_global or address.version == 6:
+        return True
+    in_use = [each for service in services for each in service.addresses]
+    in_use += [each for pod in pods for each in pod.addresses]
+    first_octets = {each.packed[0] for each in in_use if each.version == 4}
+    return address.packed[0] in first_octets
 
-    def service(self, name: str, namespace: str) -> Service:
-        if (namespace, name) not in self._services:
-            raise UsageError(f"the input has no service/{name} in namespace {namespace}")
-        return self._services[namespace, name]
 
-    def slices(self, service: Service) -> list[Object]:
-        return self._slices[service.namespace, service.name]
+def _is_reached_directly(service: Service, port: Port | None) -> bool:
+    """A headless Service's name resolves to its pods, so a port number is the pod's own and is not translated."""
+    if not (service.headless and service.selector):
+        return False
+    if port is None:
+        return not service.ports
+    return isinstance(port.port, int)
 
-    def foreign_rules(self, namespace: str) -> list[ForeignRule]:
-        return self._foreign[namespace]
 
-    def runs_cilium(self) -> bool:
-        return self._cilium
+def _chosen_ports(service: Service, port: Port | None) -> list[ServicePort]:
+    chosen = list(service.ports)
+    if port is not None:
+        chosen = [each for each in chosen if each.protocol == port.protocol and port.port in (each.port, each.name)]
+    if not chosen:
+        offered = ", ".join(f"{each.port}/{each.protocol} (to {each.target_port.port})" for each in service.ports)
+        raise UsageError(f"{service} has no such port; it has {offered or 'none'}")
+    return chosen
 
-    def why_no_labels(self, namespace: str) -> str:
-        return f"the labels of namespace {namespace} decide, and the input has no Namespace of that name"
+
+def _slice_ports(endpoint_slice: Object, service_ports: list[ServicePort]) -> PortSet:
+    """A slice's ports are paired with the Service's by name."""
+    numbers = {}
+    for entry in shapes.sequence(endpoint_slice.get("ports"), "ports"):
+        numbers[str(dig(entry, "name") or "")] = dig(entry, "port")
+    ports = NO_PORTS
+    for service_port in service_ports:
+        number = numbers.get(service_port.name)
+        if number:
+            ports |= PortSet.single(service_port.protocol, shapes.port_number(number, "port"))
+    return ports

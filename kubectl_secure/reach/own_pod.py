@@ -1,44 +1,55 @@
-"""What the cluster's NetworkPolicies mean for a pod of ours."""
+"""What other commands say of a cluster's NetworkPolicies. It is advice, so a failure to read them fails nothing."""
 
 import contextlib
+from dataclasses import dataclass
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.errors import Failure
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.objects.workload import Result, Workload
-from kubectl_secure.reach import dns
 from kubectl_secure.reach.common_mistakes import find_traps
-from kubectl_secure.reach.endpoints import Endpoint, endpoints_of
-from kubectl_secure.reach.evaluation import Network
-from kubectl_secure.reach.inventory import namespace_of
-from kubectl_secure.reach.live import POLICY_API, Live
-from kubectl_secure.reach.policies import EGRESS
-from kubectl_secure.reach.question import Answer, Leg, Port, Unknown, service_legs
+from kubectl_secure.reach.endpoints import Endpoint, pod_endpoint
+from kubectl_secure.reach.evaluation import Connection, Evaluator
+from kubectl_secure.reach.inventory import Destination, Inventory, Resolver, UnresolvedEndpoint
+from kubectl_secure.reach.live import POLICY_API, LiveInventory
+from kubectl_secure.reach.policies import DNS_NAMED_PORTS, DNS_POD_LABELS, DNS_SERVICES, EGRESS, namespace_of
+from kubectl_secure.reach.ports import Port, PortSet
+
+_MAX_POLICIES_NAMED = 3
+_WORST_FIRST = ("blocked", "unknown", "allowed")
+# Stands for the DNS pods when they cannot be read.
+_ASSUMED_DNS = Destination(
+    Endpoint("the usual DNS pods", "kube-system", labels=DNS_POD_LABELS, named_ports=DNS_NAMED_PORTS),
+    PortSet.single("UDP", 53),
+)
 
 
-def dns_reach(client: Client, pod: Object) -> tuple[bool | None, str]:
-    """Whether NetworkPolicies would let the pod reach the cluster's DNS, or None for unknown, and why."""
-    try:
-        return _dns_reach(Network(Live(client)), _endpoint(client, pod))
-    except Failure as failure:
-        return None, failure.message
+@dataclass(frozen=True)
+class DnsResult:
+    # None when it is unknown.
+    reachable: bool | None
+    reason: str
 
 
 def egress_notice(client: Client, pod: Object) -> str:
-    """Empty when the pod is not isolated, or that cannot be told."""
+    """For `shell`. Empty when the pod is not isolated for egress, or that cannot be told."""
     try:
         source = _endpoint(client, pod)
-        isolating = Network(Live(client)).isolating(source, EGRESS)
+        selecting = Evaluator(LiveInventory(client)).selecting_policies(source, EGRESS)
     except Failure:
         return ""
-    if not isolating or source.host_network:
+    if selecting is None or not selecting.certain or source.host_network:
         return ""
-    names = ", ".join(policy.name for policy in isolating[:3]) + (" and others" if len(isolating) > 3 else "")
-    no_dns = "" if any(map(dns.opens_dns_port, isolating)) else ", with no DNS"
+    policies = selecting.certain
+    names = ", ".join(policy.name for policy in policies[:_MAX_POLICIES_NAMED])
+    if len(policies) > _MAX_POLICIES_NAMED:
+        names += " and others"
+    no_dns = "" if any(policy.may_allow_dns() for policy in policies) else ", with no DNS"
     return f"NetworkPolicy {names} isolates this pod for egress{no_dns}; see: kubectl secure reach"
 
 
 def live_traps(client: Client, namespace: str | None) -> list[Result]:
-    """Advice only, so failing to list the policies fails nothing."""
+    """For `check`: the common mistakes in the policies of a namespace, or of all for None."""
     try:
         items = list(client.items(api_path("networkpolicies", namespace, api=POLICY_API)))
     except Failure:
@@ -46,36 +57,50 @@ def live_traps(client: Client, namespace: str | None) -> list[Result]:
     return find_traps(Workload(item | {"kind": "NetworkPolicy"}) for item in items)
 
 
+def check_dns(client: Client, pod: Object) -> DnsResult:
+    """For `doctor`: whether NetworkPolicies would let the pod reach the cluster's DNS."""
+    inventory = LiveInventory(client)
+    evaluator = Evaluator(inventory)
+    try:
+        source = _endpoint(client, pod)
+        found = _dns_destinations(inventory)
+        connections = [evaluator.connection(source, each.endpoint, each.ports) for each in found or [_ASSUMED_DNS]]
+    except Failure as failure:
+        return DnsResult(None, failure.message)
+    worst = min(connections, key=lambda connection: _WORST_FIRST.index(connection.verdict))
+    return _dns_result(worst, dns_pods_were_read=bool(found))
+
+
 def _endpoint(client: Client, pod: Object) -> Endpoint:
-    return endpoints_of("Pod", pod, namespace_of(pod, client.target.namespace))[0]
+    return pod_endpoint(pod, namespace_of(pod, client.target.namespace))
 
 
-def _dns_reach(network: Network, source: Endpoint) -> tuple[bool | None, str]:
-    seen = _dns_legs(network)
-    paths = [network.path(source, pod, ports) for pod, ports in seen or [(dns.USUAL_POD, dns.PORT)]]
-    path = min(paths, key=lambda path: ("blocked", "unknown", "allowed").index(path.verdict))
-    isolating = path.egress.isolating
-    if path.egress.verdict == "blocked":
-        names = ", ".join(map(str, isolating))
-        if seen or not any(map(dns.opens_dns_port, isolating)):
-            return False, f"NetworkPolicy {names} isolates it for egress, and no rule allows DNS"
-        return None, f"NetworkPolicy {names} allows the DNS port to some peers, and the DNS pods are not in sight"
-    if path.verdict == "blocked":
-        names = ", ".join(map(str, path.ingress.isolating))
-        return False if seen else None, f"NetworkPolicy {names} does not admit it to the DNS pods"
-    if path.egress.verdict == "unknown":
-        return None, path.egress.doubt
-    why = "no NetworkPolicy isolates it for egress"
-    if isolating:
-        why = f"NetworkPolicy {path.egress.allowing[0]} allows egress to DNS"
-    if path.verdict == "unknown":
-        return None, f"{why}, but {path.ingress.doubt}"
-    return True, why
-
-
-def _dns_legs(network: Network) -> list[Leg]:
-    for namespace, name in dns.SERVICES:
-        with contextlib.suppress(Unknown, Failure):
-            if service := network.inventory.service(name, namespace):
-                return service_legs(network.inventory, service, Port("UDP", 53), Answer())
+def _dns_destinations(inventory: Inventory) -> list[Destination]:
+    for namespace, name in DNS_SERVICES.items():
+        with contextlib.suppress(UnresolvedEndpoint, Failure):
+            service = inventory.service(name, namespace)
+            if service:
+                return Resolver(inventory).service_destinations(service, Port("UDP", 53))
     return []
+
+
+def _dns_result(connection: Connection, *, dns_pods_were_read: bool) -> DnsResult:
+    egress = connection.egress
+    if egress.verdict == "blocked":
+        names = ", ".join(map(str, egress.isolated_by))
+        if dns_pods_were_read or not any(policy.may_allow_dns() for policy in egress.isolated_by):
+            return DnsResult(False, f"NetworkPolicy {names} isolates it for egress, and no rule allows DNS")
+        reason = f"NetworkPolicy {names} allows the DNS port to some peers, and the DNS pods are not in sight"
+        return DnsResult(None, reason)
+    if connection.verdict == "blocked":
+        names = ", ".join(map(str, connection.ingress.isolated_by))
+        reachable = False if dns_pods_were_read else None
+        return DnsResult(reachable, f"NetworkPolicy {names} does not admit it to the DNS pods")
+    if egress.verdict == "unknown":
+        return DnsResult(None, egress.unknown_reason)
+    reason = "no NetworkPolicy isolates it for egress"
+    if egress.isolated_by:
+        reason = f"NetworkPolicy {egress.allowed_by[0]} allows egress to DNS"
+    if connection.verdict == "unknown":
+        return DnsResult(None, f"{reason}, but {connection.ingress.unknown_reason}")
+    return DnsResult(True, reason)

@@ -1,34 +1,48 @@
 """A NetworkPolicy, with the API server's defaults filled in."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Any
+from typing import Any, Final, Literal
 
 from kubectl_secure.errors import InputError
 from kubectl_secure.objects import shapes
-from kubectl_secure.objects.fields import Object
-from kubectl_secure.objects.selectors import Selector, parse_selector
-from kubectl_secure.reach.ports import ALL, LAST, Ports, protocol_of
+from kubectl_secure.objects.fields import Object, dig
+from kubectl_secure.objects.selectors import NAMESPACE_NAME_LABEL, Selector, parse_selector
+from kubectl_secure.reach.ports import ALL_PORTS, MAX_PORT, Port, PortRange, PortSet, parse_protocol
 
-INGRESS, EGRESS = "ingress", "egress"
-PEERS = {INGRESS: "from", EGRESS: "to"}
+Direction = Literal["ingress", "egress"]
+INGRESS: Final = "ingress"
+EGRESS: Final = "egress"
+DIRECTIONS: tuple[Direction, ...] = (INGRESS, EGRESS)
+# The field of a rule that lists its peers.
+PEERS_FIELD: dict[Direction, str] = {INGRESS: "from", EGRESS: "to"}
+
+# The name of the DNS Service by its namespace, in Kubernetes and in OpenShift.
+DNS_SERVICES = {"kube-system": "kube-dns", "openshift-dns": "dns-default"}
+DNS_POD_LABELS = {"k8s-app": "kube-dns"}
+DNS_NAMED_PORTS = {Port("UDP", "dns"): 53}
+# OpenShift's DNS pods listen on 5353, and a policy sees the pod's port.
+_DNS_PORTS = PortSet.single("UDP", 53) | PortSet.single("UDP", 5353)
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class IPBlock:
     cidr: IPv4Network | IPv6Network
-    holes: tuple[IPv4Network | IPv6Network, ...]
+    excepted: tuple[IPv4Network | IPv6Network, ...]
 
     def __contains__(self, address: shapes.Address) -> bool:
-        return address in self.cidr and not any(address in hole for hole in self.holes)
+        return address in self.cidr and not any(address in network for network in self.excepted)
 
     def __str__(self) -> str:
-        return str(self.cidr) + (f" except {', '.join(map(str, self.holes))}" if self.holes else "")
+        if not self.excepted:
+            return str(self.cidr)
+        return f"{self.cidr} except {', '.join(map(str, self.excepted))}"
 
 
 @dataclass(frozen=True, slots=True)
-class Peer:
+class PodPeer:
     pods: Selector
     # None is the policy's own namespace, while an empty selector is every namespace.
     namespaces: Selector | None
@@ -36,23 +50,52 @@ class Peer:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    # With no peers, it admits anyone.
-    peers: tuple[Peer | Block, ...]
-    numbered: Ports
-    # Protocol and name. Only the destination pod can say which number that is.
-    named: tuple[tuple[str, str], ...]
+    # A rule with no peers matches every peer.
+    peers: tuple[PodPeer | IPBlock, ...]
+    numbered_ports: PortSet
+    named_ports: tuple[Port, ...]
+
+    def ports_on(self, destination_ports: Mapping[Port, int]) -> PortSet:
+        """A port's name stands for the number that the destination pod gives it."""
+        ports = self.numbered_ports
+        for port in self.named_ports:
+            ports |= port.resolve(destination_ports)
+        return ports
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Policy:
+class NetworkPolicy:
     namespace: str
     name: str
-    selector: Selector
+    pod_selector: Selector
     # Has a key for each direction in which the policy isolates its pods.
-    rules: dict[str, tuple[Rule, ...]]
+    rules: dict[Direction, tuple[Rule, ...]]
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def may_allow_dns(self) -> bool:
+        """Where DNS runs differs between clusters, so a rule that lists the port is trusted to name the right peer."""
+        for rule in self.rules.get(EGRESS, ()):
+            if not rule.ports_on(DNS_NAMED_PORTS) & _DNS_PORTS:
+                continue
+            lists_ports = rule.numbered_ports != ALL_PORTS
+            if lists_ports or not rule.peers or any(map(self._may_be_dns, rule.peers)):
+                return True
+        return False
+
+    def _may_be_dns(self, peer: PodPeer | IPBlock) -> bool:
+        if isinstance(peer, IPBlock):
+            return True
+        if not peer.pods.matches(DNS_POD_LABELS):
+            return False
+        if peer.namespaces is None:
+            return self.namespace in DNS_SERVICES
+        return any(peer.namespaces.matches({NAMESPACE_NAME_LABEL: name, "name": name}) for name in DNS_SERVICES)
+
+
+def namespace_of(manifest: Object, default: str) -> str:
+    return str(dig(manifest, "metadata", "namespace") or default)
 
 
 def is_policy(manifest: Object) -> bool:
@@ -61,57 +104,82 @@ def is_policy(manifest: Object) -> bool:
     return manifest["kind"] == "NetworkPolicy" and group in ("networking.k8s.io", "extensions", "v1")
 
 
-def parse_policy(manifest: Object, namespace: str) -> Policy:
+def parse_policy(manifest: Object, namespace: str) -> NetworkPolicy:
     with shapes.blaming("NetworkPolicy", namespace, manifest):
         spec = shapes.mapping(manifest.get("spec"), "spec", ("podSelector", "policyTypes", INGRESS, EGRESS))
-        rules = {way: tuple(_rule(rule, way) for rule in shapes.sequence(spec.get(way), way)) for way in PEERS}
-        types = shapes.sequence(spec.get("policyTypes"), "policyTypes")
-        if any(each not in ("Ingress", "Egress") for each in types):
-            raise InputError("policyTypes takes Ingress and Egress")
-        # SetDefaults_NetworkPolicy goes by the length of each list, and not by its presence.
-        ways = [each.lower() for each in types] or [INGRESS, *([EGRESS] if rules[EGRESS] else [])]
-        selector = parse_selector(spec.get("podSelector"), "podSelector")
-    return Policy(namespace, shapes.name_of(manifest), selector, {way: rules[way] for way in ways})
+        rules = {direction: _parse_rules(spec, direction) for direction in DIRECTIONS}
+        directions = _policy_types(spec)
+        pod_selector = parse_selector(spec.get("podSelector"), "podSelector")
+    in_force = {direction: rules[direction] for direction in directions}
+    return NetworkPolicy(namespace, shapes.name_of(manifest), pod_selector, in_force)
 
 
-def _rule(value: Any, way: str) -> Rule:
-    rule = shapes.mapping(value, f"an {way} rule", (PEERS[way], "ports"))
-    peers = tuple(map(_peer, shapes.sequence(rule.get(PEERS[way]), PEERS[way])))
-    spans, named = [], []
-    for item in shapes.sequence(rule.get("ports"), "ports"):
-        entry = shapes.mapping(item, "an entry of ports", ("protocol", "port", "endPort"))
-        protocol, port, end = protocol_of(entry.get("protocol")), entry.get("port"), entry.get("endPort")
-        if end is not None and (not isinstance(port, int) or shapes.port_number(end, "endPort") < port):
-            raise InputError("endPort needs a numeric port that is no greater")
-        if port is None:
-            spans.append((protocol, 1, LAST))
-        elif isinstance(port, str) and re.search("[a-zA-Z]", port):
-            named.append((protocol, port))
-        else:
-            spans.append((protocol, shapes.port_number(port, "a port that is not a name"), end or port))
-    return Rule(peers, Ports.of(spans) if spans or named else ALL, tuple(named))
+def _policy_types(spec: Object) -> list[Direction]:
+    types = shapes.sequence(spec.get("policyTypes"), "policyTypes")
+    if any(each not in ("Ingress", "Egress") for each in types):
+        raise InputError("policyTypes takes Ingress and Egress")
+    if types:
+        return [each.lower() for each in types]
+    # SetDefaults_NetworkPolicy goes by the length of the egress list, and not by its presence.
+    return [INGRESS, EGRESS] if spec.get(EGRESS) else [INGRESS]
 
 
-def _peer(value: Any) -> Peer | Block:
+def _parse_rules(spec: Object, direction: Direction) -> tuple[Rule, ...]:
+    return tuple(_parse_rule(rule, direction) for rule in shapes.sequence(spec.get(direction), direction))
+
+
+def _parse_rule(value: Any, direction: Direction) -> Rule:
+    peers_field = PEERS_FIELD[direction]
+    rule = shapes.mapping(value, f"an {direction} rule", (peers_field, "ports"))
+    peers = tuple(_parse_peer(peer) for peer in shapes.sequence(rule.get(peers_field), peers_field))
+    ports = [_parse_port(entry) for entry in shapes.sequence(rule.get("ports"), "ports")]
+    if not ports:
+        return Rule(peers, ALL_PORTS, ())
+    numbered = PortSet.of(port for port in ports if isinstance(port, PortRange))
+    named = tuple(port for port in ports if isinstance(port, Port))
+    return Rule(peers, numbered, named)
+
+
+def _parse_port(value: Any) -> PortRange | Port:
+    entry = shapes.mapping(value, "an entry of ports", ("protocol", "port", "endPort"))
+    protocol = parse_protocol(entry.get("protocol"))
+    port = entry.get("port")
+    end_port = entry.get("endPort")
+    if end_port is not None and (not isinstance(port, int) or shapes.port_number(end_port, "endPort") < port):
+        raise InputError("endPort needs a numeric port that is no greater")
+    if port is None:
+        return PortRange(protocol, 1, MAX_PORT)
+    if isinstance(port, str) and re.search("[a-zA-Z]", port):
+        return Port(protocol, port)
+    number = shapes.port_number(port, "a port that is not a name")
+    return PortRange(protocol, number, end_port or number)
+
+
+def _parse_peer(value: Any) -> PodPeer | IPBlock:
     peer = shapes.mapping(value, "a peer", ("podSelector", "namespaceSelector", "ipBlock"))
-    pods, namespaces, block = peer.get("podSelector"), peer.get("namespaceSelector"), peer.get("ipBlock")
-    if (block is None) == (pods is None and namespaces is None):
+    has_block = peer.get("ipBlock") is not None
+    has_selector = peer.get("podSelector") is not None or peer.get("namespaceSelector") is not None
+    if has_block == has_selector:
         raise InputError("a peer needs either an ipBlock, or a podSelector, a namespaceSelector or both")
-    if block is not None:
-        shapes.mapping(block, "ipBlock", ("cidr", "except"))
-        return parse_block(block)
-    return Peer(
-        parse_selector(pods, "podSelector"),
-        None if namespaces is None else parse_selector(namespaces, "namespaceSelector"),
-    )
+    if has_block:
+        return parse_ip_block(shapes.mapping(peer["ipBlock"], "ipBlock", ("cidr", "except")))
+    pods = parse_selector(peer.get("podSelector"), "podSelector")
+    if peer.get("namespaceSelector") is None:
+        return PodPeer(pods, None)
+    return PodPeer(pods, parse_selector(peer["namespaceSelector"], "namespaceSelector"))
 
 
-def parse_block(block: Object) -> Block:
-    return Block(_cidr(block.get("cidr")), tuple(map(_cidr, shapes.sequence(block.get("except"), "except"))))
+def parse_ip_block(block: Object) -> IPBlock:
+    cidr = _parse_cidr(block.get("cidr"))
+    excepted = tuple(_parse_cidr(each) for each in shapes.sequence(block.get("except"), "except"))
+    return IPBlock(cidr, excepted)
 
 
-def _cidr(value: Any) -> IPv4Network | IPv6Network:
+def _parse_cidr(value: Any) -> IPv4Network | IPv6Network:
+    message = f"{value!r} is not a CIDR, such as 10.0.0.0/8"
+    if not isinstance(value, str) or "/" not in value:
+        raise InputError(message)
     try:
-        return ip_network(value if isinstance(value, str) and "/" in value else "", strict=False)
+        return ip_network(value, strict=False)
     except ValueError as error:
-        raise InputError(f"{value!r} is not a CIDR, such as 10.0.0.0/8") from error
+        raise InputError(message) from error

@@ -17,21 +17,40 @@ from kubectl_secure.refusals.engines import (
     warden,
     webhook,
 )
-from kubectl_secure.refusals.engines.wire import flat
+from kubectl_secure.refusals.engines.syntax import one_line
 from kubectl_secure.refusals.violation import Violation
 
-# The first to recognise the text wins. Those that relay an author's words come before those whose words they may
-# quote. Pod Security is also shipped as a webhook.
+# The first to recognise the text wins. A policy's author may quote a built-in refusal, so the engines that pass on an
+# author's message come first. Pod Security is also shipped as a webhook, so it comes before the unknown webhook.
 _PARSERS = (
-    *(webhook.parse_outage, vap.parse, kubewarden.parse, warden.parse, kyverno.parse, gatekeeper.parse),
-    *(psa.parse, psp.parse, scc.parse, webhook.parse, quota.parse, limitrange.parse, rbac.parse),
+    webhook.parse_outage,
+    vap.parse,
+    kubewarden.parse,
+    warden.parse,
+    kyverno.parse,
+    gatekeeper.parse,
+    psa.parse,
+    psp.parse,
+    scc.parse,
+    webhook.parse,
+    quota.parse,
+    limitrange.parse,
+    rbac.parse,
 )
 
 
 def parse_refusal(text: str, causes: Sequence[str] = ()) -> list[Violation]:
-    """A webhook's useful words may be only in the Status's causes, where Kubewarden puts them."""
-    violations = next((found for parse in _PARSERS if (found := parse(text))), [])
-    if len(violations) == 1 and violations[0].engine in ("kubewarden", "webhook"):
-        unsaid = [flat(cause) for cause in causes if flat(cause) not in violations[0].message]
-        return [replace(violations[0], message="; ".join([violations[0].message, *unsaid]))]
-    return list(dict.fromkeys(violations))
+    """`causes` are the messages in the Status's details, where Kubewarden and other webhooks may give their reasons."""
+    for parse in _PARSERS:
+        violations = parse(text)
+        if len(violations) == 1 and violations[0].engine in ("kubewarden", "webhook"):
+            return [_with_causes(violations[0], causes)]
+        if violations:
+            return list(dict.fromkeys(violations))
+    return []
+
+
+def _with_causes(violation: Violation, causes: Sequence[str]) -> Violation:
+    messages = [violation.message]
+    messages += [cause for cause in map(one_line, causes) if cause not in violation.message]
+    return replace(violation, message="; ".join(messages))

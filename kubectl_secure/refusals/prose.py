@@ -7,7 +7,7 @@ from kubectl_secure.objects.quantity import RESOURCES
 from kubectl_secure.refusals.topics import BY_NAME, CONTAINER, TOPICS, Topic
 from kubectl_secure.refusals.violation import Violation
 
-MAX_READ = 4000  # Characters of one message. A rule says what it is about well before that.
+MAX_READ = 4000  # Only this many characters of a message are read. A rule names its fields well before that.
 _NAME = r"[a-z0-9][a-z0-9-]{0,62}"
 _QUOTED = rf"[<\"'`]{_NAME}[>\"'`]"
 _CONTAINERS = re.compile(
@@ -16,7 +16,7 @@ _CONTAINERS = re.compile(
     rf"|\bfor: ({_NAME}(?:,{_NAME}){{0,20}})|(?:[Cc]ontainer|is (?:not )?allowed): ({_NAME})(?=[.,]|$)"
     rf"|[Cc]ontainer ([a-z0-9]+-{_NAME}|{_NAME}(?= (?:is attempting|has probe)))"
 )
-# The names of things, and lists of what else is allowed, are full of words that say nothing about the fault.
+# Names of objects, URLs and lists of allowed values contain words that would be mistaken for topics.
 _NOISE = re.compile(
     r"https?://\S+|\b[Pp]od(?::? <|: |/| \")[\w.-]+|(?:(?<=image)|(?<=repo)|(?<=tag)|(?<=digest)) <[^<>]*>"
     r"|running image: \S+"
@@ -75,7 +75,8 @@ _NOT_KEYS = frozenset(
 )
 
 
-def gist(violation: Violation) -> str:
+def relevant_text(violation: Violation) -> str:
+    """The message without names and lists of allowed values, followed by what the policy itself says."""
     text = _ALLOWED.sub(r"\1 ", violation.message[:MAX_READ])
     return _NOISE.sub(" ", _CONTAINERS.sub(" container ", text)) + " " + violation.evidence[:MAX_READ]
 
@@ -89,7 +90,7 @@ def topics(violation: Violation) -> tuple[Topic, ...]:
     if violation.engine == "quota":
         return tuple(dict.fromkeys(found)) or tuple(t for t in _in_text(violation.message) if t.name in _QUOTA_SCOPES)
     if not found or len(exact) < len(violation.paths):
-        text = gist(violation)
+        text = relevant_text(violation)
         for key in keys(violation, "labels") + keys(violation, "annotations"):  # One may be called `env` or `image`.
             text = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", " ", text)
         found += _in_text(text)
@@ -104,16 +105,22 @@ def _in_text(text: str) -> list[Topic]:
     settled = {topic.family for topic in named} - {""}
     found = [t for t in TOPICS if t in named or (t.family not in settled and t.prose_pattern.search(text))]
     names = {topic.name for topic in found}
-    # Profiles were once annotations, a pull policy is about images, and a probe's host is not a missing probe.
-    for specific, general in _EXPLAINS_AWAY:
+    # The words for a specific topic can include those for a general one, as "image pull policy" includes "image".
+    for specific, general in _SPECIFIC_AND_GENERAL:
         if specific in names:
             found = [topic for topic in found if topic.name != general]
     return found
 
 
-_EXPLAINS_AWAY = (
-    *(("seccomp", "annotations"), ("apparmor", "annotations"), ("pullPolicy", "image"), ("pullSecret", "image")),
-    *(("token", "serviceAccount"), ("probeHost", "probes"), ("hostPath", "volumes"), ("selinux", "labels")),
+_SPECIFIC_AND_GENERAL = (
+    ("seccomp", "annotations"),
+    ("apparmor", "annotations"),
+    ("pullPolicy", "image"),
+    ("pullSecret", "image"),
+    ("token", "serviceAccount"),
+    ("probeHost", "probes"),
+    ("hostPath", "volumes"),
+    ("selinux", "labels"),
 )
 
 
@@ -133,7 +140,7 @@ def topic_at(path: str) -> Topic | None:
 def is_spelled_out(violation: Violation, topic: Topic) -> bool:
     if topic.name in ("labels", "annotations"):
         return bool(keys(violation, topic.name))
-    return bool(topic.name_pattern.search(gist(violation)))
+    return bool(topic.name_pattern.search(relevant_text(violation)))
 
 
 def container_names(violation: Violation) -> list[str]:
@@ -142,11 +149,13 @@ def container_names(violation: Violation) -> list[str]:
 
 
 def resource_fields(violation: Violation) -> list[str]:
-    """Such as `limits.cpu`. What the text leaves open means both sides, and CPU and memory."""
+    """Such as `limits.cpu`. Unless the text says which, both requests and limits, of CPU and memory."""
     exact = [match for path in violation.paths if (match := re.search(r"/resources/(\w+)/([\w-]+)$", path))]
     if exact:
         return list(dict.fromkeys(f"{match[1]}.{match[2]}" for match in exact))
-    text = (gist(violation) + " " + " ".join(violation.paths)).lower().replace("ephemeral storage", RESOURCES[2])
+    text = (
+        (relevant_text(violation) + " " + " ".join(violation.paths)).lower().replace("ephemeral storage", RESOURCES[2])
+    )
     if explicit := re.findall(rf"(requests|limits)\W{{1,3}}({'|'.join(RESOURCES)})", text):
         return list(dict.fromkeys(f"{side}.{resource}" for side, resource in explicit))
     # "CPU and memory requests and memory limits" is two phrases, and asks for no CPU limit.
@@ -216,10 +225,10 @@ def _fields_of(topic: Topic, violation: Violation) -> list[str]:
     if topic.name == "probes":
         return [f"{CONTAINER}/{field}" for field in probe_fields(violation)]
     if topic.name == "resources":
-        vague = not re.search("cpu|memory|ephemeral.storage", gist(violation), re.IGNORECASE)
+        vague = not re.search("cpu|memory|ephemeral.storage", relevant_text(violation), re.IGNORECASE)
         chosen = (field.partition(".")[0] if vague else field.replace(".", "/") for field in resource_fields(violation))
         return [f"{topic.fields[0]}/{field}" for field in chosen]
-    text = gist(violation).lower().replace("host ", "host")
+    text = relevant_text(violation).lower().replace("host ", "host")
     return [field for field in topic.fields if field.rpartition("/")[2].lower() in text] or list(topic.fields)
 
 

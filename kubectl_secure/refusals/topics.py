@@ -10,7 +10,7 @@ _OWN, _SHARED = f"{CONTAINER}/securityContext", "/spec/securityContext"
 
 @dataclass(frozen=True)
 class Topic:
-    """The name of a field is sure evidence. Prose counts only when the text names no field of the same family."""
+    """A text is about it if it names one of `fields`, or else matches `prose` and names no field of the same family."""
 
     name: str
     fields: tuple[str, ...]

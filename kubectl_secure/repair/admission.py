@@ -1,11 +1,12 @@
-"""Put a pod to the API server as a dry-run, and negotiate if it is refused."""
+"""Send a pod to the API server as a dry-run, and search for a repair if it is refused."""
 
-import time
 from dataclasses import dataclass, field
 
-from kubectl_secure.api.client import Client, Object, Reply
+from kubectl_secure.api.client import Client, Reply
+from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Failure, Refused, Unavailable
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.hardening import lost_confinement
 from kubectl_secure.podspec.volumes import refuse_unchosen_regrouping, writable_storage
@@ -25,24 +26,28 @@ class Admission:
     draft: Draft
     returned: Object
     warnings: list[str]
+    # Each change in words, with the violation that it repairs.
     repairs: list[tuple[str, Violation]] = field(default_factory=list)
 
 
-class _NoDryRun(Unavailable):
+class _NoVerdict(Unavailable):
     def __init__(self, webhook: Violation) -> None:
         super().__init__(f"no verdict can be had without writing: {webhook.message}")
         self.webhook = webhook
 
 
 def admit(client: Client, draft: Draft, *, repair: bool = True) -> Admission:
-    admission = _negotiate(client, draft, repair)
+    admission = _dry_run_and_repair(client, draft, repair)
     if draft.purpose != "debug":
         refuse_unchosen_regrouping(admission.returned, draft.accepted_fs_group)
     return admission
 
 
 def verdict(error: ApiError, draft: Draft | None = None) -> Failure:
-    """For a real write. Webhooks and ValidatingAdmissionPolicy refuse with codes that otherwise mean a bad request."""
+    """The failure to report for an error of a real write.
+
+    Its text decides, since webhooks and ValidatingAdmissionPolicy refuse with codes that otherwise mean a bad request.
+    """
     from kubectl_secure.refusals.parse import parse_refusal
     from kubectl_secure.repair.advice import refusal
 
@@ -54,59 +59,64 @@ def verdict(error: ApiError, draft: Draft | None = None) -> Failure:
     return refusal(violations, draft, {}) if draft else Refused(error.message)
 
 
-def _negotiate(client: Client, base: Draft, repair: bool) -> Admission:
+def _dry_run_and_repair(client: Client, base: Draft, repair: bool) -> Admission:
     try:
         first = _dry_run(client, base)
-    except _NoDryRun as error:
-        return _unverified(client, error.webhook, base, [])
+    except _NoVerdict as error:
+        return _admit_without_dry_run(client, error.webhook, base, [])
     if isinstance(first, Reply):
         return Admission(base, first.body, first.warnings)
 
     from kubectl_secure.repair.advice import refusal
     from kubectl_secure.repair.evidence import Evidence
-    from kubectl_secure.repair.search import Negotiation, NoAgreement, Unjudged
+    from kubectl_secure.repair.search import DryRunUnsupported, NoRepairFound, RepairSearch
 
     if not repair:
         raise refusal(first, base, {}, repair=False)
-    evidence, passed = Evidence(client, base.namespace), list[Reply]()
+    evidence = Evidence(client, base.namespace)
+    admitted_replies: list[Reply] = []
 
-    def judge(draft: Draft) -> list[Violation] | None:
+    def dry_run(draft: Draft) -> list[Violation] | None:
         try:
-            answer = _dry_run(client, draft)
-        except _NoDryRun as error:
-            raise Unjudged(error.webhook) from error
+            outcome = _dry_run(client, draft)
+        except _NoVerdict as error:
+            raise DryRunUnsupported(error.webhook) from error
         except ApiError as error:
-            if error.code in (400, 422):  # A field that this server does not know, or a size at odds with the user's.
+            # The repair set a field that this server does not know, or a size that conflicts with the user's.
+            if error.code in (400, 422):
                 return None
             raise
-        if not isinstance(answer, Reply):
-            console.debug("refused by " + "; ".join(f"{each.rule}: {each.message}" for each in answer))
-            return [evidence.enrich(violation) for violation in answer]
-        if lost_confinement(base.pod, answer.body, base.container):
+        if not isinstance(outcome, Reply):
+            console.debug("refused by " + "; ".join(f"{each.rule}: {each.message}" for each in outcome))
+            return [evidence.enrich(violation) for violation in outcome]
+        if lost_confinement(base.pod, outcome.body, base.container):
             return None
-        passed.append(answer)
+        admitted_replies.append(outcome)
         return []
 
+    search = RepairSearch(base, dry_run, lambda: evidence.namespace_ids)
     try:
-        agreement = Negotiation(base, judge, lambda: evidence.peers).run([evidence.enrich(each) for each in first])
-    except NoAgreement as failure:
-        raise refusal(failure.violations, base, evidence.peers if base.pod["spec"].get("volumes") else {}) from None
-    except Unjudged as error:
-        stated = error.agreement
+        repaired = search.run([evidence.enrich(violation) for violation in first])
+    except NoRepairFound as failure:
+        # The other pods' IDs appear only in advice about volumes, and reading them costs a request.
+        namespace_ids = evidence.namespace_ids if base.pod["spec"].get("volumes") else {}
+        raise refusal(failure.violations, base, namespace_ids) from None
+    except DryRunUnsupported as error:
+        stated = error.repaired
         # What is left for the server to fill in is a guess too, since we could not see whether it does.
         if not stated or lost_confinement(base.pod, stated.draft.pod, base.container):
-            no_verdict = _NoDryRun(error.webhook)
+            no_verdict = _NoVerdict(error.webhook)
             no_verdict.hints += [f"only a guess could meet {each.rule}: {each.message}" for each in first]
             no_verdict.hints += refusal(first, base, {}).hints
             raise no_verdict from None
-        return _unverified(client, error.webhook, stated.draft, stated.repairs)
-    return Admission(agreement.draft, passed[-1].body, passed[-1].warnings, agreement.repairs)
+        return _admit_without_dry_run(client, error.webhook, stated.draft, stated.repairs)
+    reply = admitted_replies[-1]
+    return Admission(repaired.draft, reply.body, reply.warnings, repaired.repairs)
 
 
 def _dry_run(client: Client, draft: Draft) -> Reply | list[Violation]:
-    """An outage is no verdict: the same pod is sent again. The client has already done that for a 5xx."""
-    pauses = list(_OUTAGE_PAUSES)
-    while True:
+    """If admission fails to evaluate the pod, the same pod is sent again."""
+    for is_last in attempts(*_OUTAGE_PAUSES):
         try:
             return submit(client, draft, dry_run=True)
         except ApiError as error:
@@ -119,15 +129,18 @@ def _dry_run(client: Client, draft: Draft) -> Reply | list[Violation]:
             if not violations[0].outage:
                 return violations
             if NO_DRY_RUN in error.message:
-                raise _NoDryRun(violations[0]) from error
-            if error.code >= 500 or not pauses:
+                raise _NoVerdict(violations[0]) from error
+            # The client has already retried a 5xx.
+            if is_last or error.code >= 500:
                 raise verdict(error) from error
-            time.sleep(pauses.pop(0))
+    raise AssertionError("the last attempt returns or raises")
 
 
-def _unverified(client: Client, webhook: Violation, draft: Draft, repairs: list[tuple[str, Violation]]) -> Admission:
-    """One real create is the only way to ask. It is not for what promised not to write, or cannot be undone."""
-    error = _NoDryRun(webhook)
+def _admit_without_dry_run(
+    client: Client, webhook: Violation, draft: Draft, repairs: list[tuple[str, Violation]]
+) -> Admission:
+    """Let the real create decide, unless the command must not write or its effects cannot be undone."""
+    error = _NoVerdict(webhook)
     if client.read_only or draft.purpose == "debug":
         raise error
     if writable_storage(draft.pod) and draft.accepted_fs_group is None:

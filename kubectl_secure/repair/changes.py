@@ -1,6 +1,6 @@
-"""Every change that a repair can make. A plan is a value for some of these, where None takes a field away.
+"""Every change that a repair can make. Each is a named setting, and the value None removes its field.
 
-The limits on a repair are kept here, in one place: no knob writes over a field that the user asked for, and none
+The limits on a repair are kept here, in one place: no setting writes over a field that the user asked for, and none
 can name an image, a namespace, a service account, an owner, or a label or annotation that claims anything.
 """
 
@@ -23,22 +23,22 @@ from kubectl_secure.objects.quantity import RESOURCES
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.draft import HOME, Draft, give_home
 
-Plan = Mapping[str, Any]
+SettingValues = Mapping[str, Any]
 SCRATCH = "kubectl-secure-tmp"
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 SIZES = tuple(f"{side}.{resource}" for side in ("limits", "requests") for resource in RESOURCES)
 
 
-def apply_plan(base: Draft, plan: Plan) -> Draft:
+def apply_plan(base: Draft, plan: SettingValues) -> Draft:
     draft = replace(base.copy(), via_job=bool(plan.get("job")) and base.purpose in ("shell", "run-once"))
-    for knob, turn in _KNOBS.items():
-        if knob in plan and (base.purpose != "debug" or knob in _EPHEMERAL):
-            turn(draft, plan[knob])
+    for setting, apply in _SETTERS.items():
+        if setting in plan and (base.purpose != "debug" or setting in _EPHEMERAL_SETTINGS):
+            apply(draft, plan[setting])
     return replace(draft, tentative_user=base.tentative_user and "uid" not in plan)
 
 
 def _editable(draft: Draft) -> Iterator[tuple[Object, Object]]:
-    """Each container that is ours to change, and what the user asked of it."""
+    """Each container that a repair may change, and what the user asked of it."""
     for container in [draft.main] if draft.purpose == "debug" else containers(draft.pod):
         yield container, find_container(draft.asked, container["name"]) or {}
 
@@ -62,7 +62,7 @@ def _in_containers(path: str, draft: Draft, value: Any) -> None:
 
 
 def _at_both_levels(field: str, draft: Draft, value: Any) -> None:
-    # An ephemeral container's pod is somebody else's, so what that pod says is no choice of our user's.
+    # The pod of an ephemeral container already exists, so its fields are not ones that the user asked for.
     inherited = {} if draft.purpose == "debug" else draft.asked
     for container, asked in _editable(draft):
         if effective(inherited, asked, field) is None:
@@ -75,10 +75,10 @@ def _user(draft: Draft, uid: int | None) -> None:
     if draft.image_user:
         return
     _at_both_levels("runAsUser", draft, uid)
-    context = draft.main["securityContext"]
-    if uid and context.get("runAsUser") == uid:
+    security_context = draft.main["securityContext"]
+    if uid and security_context.get("runAsUser") == uid:
         _in_containers("securityContext.runAsNonRoot", draft, True)
-        if not context.get("runAsGroup"):
+        if not security_context.get("runAsGroup"):
             _group(draft, uid)
         give_home(draft)
     _keep_group_with_user(draft)
@@ -166,7 +166,7 @@ def _without_our_variables(draft: Draft, _: object) -> None:
 
 
 # In the order in which they are applied.
-_KNOBS: dict[str, Callable[[Draft, Any], None]] = {
+_SETTERS: dict[str, Callable[[Draft, Any], None]] = {
     "uid": _user,
     "gid": _group,
     "fsGroup": partial(_in_pod, "spec.securityContext.fsGroup"),
@@ -190,9 +190,19 @@ _KNOBS: dict[str, Callable[[Draft, Any], None]] = {
     "noAnnotations": partial(_without_ours, "annotations"),
     "noVariables": _without_our_variables,
 }
-_EPHEMERAL = ("uid", "gid", "drop", "seccomp", "apparmor", "readOnlyRoot", "pullPolicy", "noLifeline", "noVariables")
+_EPHEMERAL_SETTINGS = (
+    "uid",
+    "gid",
+    "drop",
+    "seccomp",
+    "apparmor",
+    "readOnlyRoot",
+    "pullPolicy",
+    "noLifeline",
+    "noVariables",
+)
 
-_WORDS = {
+_DESCRIPTIONS = {
     "uid": "run as user {}",
     "gid": "run as group {}",
     "fsGroup": "set fsGroup {}",
@@ -217,14 +227,14 @@ _WORDS = {
     **{probe: f"add a {probe} that does nothing" for probe in PROBES},
     **{size: f"{size}={{}}" for size in SIZES},
 }
-_UNSET_WORDS = {"uid": "leave the user to the server", "gid": "leave the group to the server"}
-_UNSET_WORDS |= {"seccomp": "leave the seccomp profile to the server", "scratch": "leave /tmp read-only too"}
+_UNSET_DESCRIPTIONS = {"uid": "leave the user to the server", "gid": "leave the group to the server"}
+_UNSET_DESCRIPTIONS |= {"seccomp": "leave the seccomp profile to the server", "scratch": "leave /tmp read-only too"}
 
 
-def describe(knob: str, value: Any) -> str:
+def describe(setting: str, value: Any) -> str:
     if value is None:
-        return _UNSET_WORDS.get(knob, f"leave {knob} unset")
+        return _UNSET_DESCRIPTIONS.get(setting, f"leave {setting} unset")
     shown = " ".join(
         map(str, value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value])
     )
-    return _WORDS[knob].format(shown)
+    return _DESCRIPTIONS[setting].format(shown)

@@ -1,17 +1,18 @@
-"""Which repair serves which fault. Repairs are keyed by what is wrong with the pod, whatever engine said so."""
+"""Which candidates to try for a violation. Repairs are keyed by what is wrong with the pod, whatever engine said so."""
 
 from collections.abc import Iterator
 from functools import partial
 
+from kubectl_secure.podspec.hardening import NONROOT_ID
+from kubectl_secure.podspec.volumes import has_lasting_mounts
 from kubectl_secure.refusals.prose import is_spelled_out, topics
 from kubectl_secure.repair.fields import confinement, conveniences, identity, lifecycle
-from kubectl_secure.repair.fields.resources import USUAL, repair_resources
-from kubectl_secure.repair.fields.situation import Guess, Move, Repair, Situation
-from kubectl_secure.repair.fields.unexplained import repair_unexplained
-from kubectl_secure.repair.responsibility import others_at_fault, was_asked
+from kubectl_secure.repair.fields.resources import DEFAULT_SIZES, amount, repair_resources
+from kubectl_secure.repair.fields.situation import Candidate, Guess, Repair, Situation
+from kubectl_secure.repair.responsibility import other_containers_at_fault, was_asked
 
 REPAIRS: dict[str, Repair] = {
-    **{knob: partial(identity.repair_id, knob) for knob in identity.KNOBS},
+    **{setting: partial(identity.repair_id, setting) for setting in identity.ID_SETTINGS},
     "nonroot": identity.repair_root,
     "groupChange": confinement.repair_group_change,
     "drop": confinement.repair_drop,
@@ -28,39 +29,71 @@ REPAIRS: dict[str, Repair] = {
     "owner": lifecycle.repair_bare_pod,
     "stdin": conveniences.repair_stdin,
     "volumes": conveniences.repair_volumes,
-    "labels": partial(conveniences.give_up, "noLabels"),
-    "annotations": partial(conveniences.give_up, "noAnnotations"),
-    "env": partial(conveniences.give_up, "noVariables"),
+    "labels": partial(conveniences.repair_banned_entries, "noLabels"),
+    "annotations": partial(conveniences.repair_banned_entries, "noAnnotations"),
+    "env": partial(conveniences.repair_banned_entries, "noVariables"),
 }
 # Only the user can supply these.
-USERS_TO_GIVE = (
-    *("labels", "annotations", "env", "image", "pullSecret", "priorityClass", "serviceAccount", "namespace"),
-    *("runtimeClass", "placement"),
+USER_SUPPLIED_TOPICS = (
+    "labels",
+    "annotations",
+    "env",
+    "image",
+    "pullSecret",
+    "priorityClass",
+    "serviceAccount",
+    "namespace",
+    "runtimeClass",
+    "placement",
 )
 # These say exactly what is wrong, so there is nothing to guess.
 _EXPLICIT_ENGINES = ("psa", "psp", "scc", "quota", "limitrange", "rbac")
 
 
-def proposals(situation: Situation) -> Iterator[Iterator[Move]]:
-    """One series of moves for each fault that the violation names. They are tried side by side."""
-    about = topics(situation.violation)
-    if not others_at_fault(situation.violation, situation.draft):
-        yield from (REPAIRS[topic.name](situation) for topic in about if topic.name in REPAIRS)
+def proposals(context: Situation) -> Iterator[Iterator[Candidate]]:
+    """A series of candidates for each topic of the violation. One dry-run tries the next of every series."""
+    about = topics(context.violation)
+    if not other_containers_at_fault(context.violation, context.draft):
+        yield from (REPAIRS[topic.name](context) for topic in about if topic.name in REPAIRS)
 
 
-def last_resorts(situation: Situation) -> Iterator[Move]:
-    """For when the violation named no fault, or mending those that it named was not enough."""
-    violation, draft = situation.violation, situation.draft
+def fallback_guesses(context: Situation) -> Iterator[Candidate]:
+    """For when the violation named no field, or repairing those that it named was not enough."""
+    violation, draft = context.violation, context.draft
     about = topics(violation)
     if violation.engine == "quota" and not about and not draft.main.get("resources"):
-        yield Guess(
-            {field: USUAL[field] for field in ("requests.cpu", "requests.memory")}
-        )  # It may count BestEffort pods.
-    if violation.engine in _EXPLICIT_ENGINES or others_at_fault(violation, draft):
+        # The quota may count only BestEffort pods.
+        yield Guess({field: DEFAULT_SIZES[field] for field in ("requests.cpu", "requests.memory")})
+    if violation.engine in _EXPLICIT_ENGINES or other_containers_at_fault(violation, draft):
         return
-    # A word such as "image" may be there in passing. A path, a field's name or a key is not.
-    named = [topic for topic in about if topic.name in USERS_TO_GIVE and is_spelled_out(violation, topic)]
+    # A word such as "image" may be incidental, so only a path, a field's name or a key rules out guessing.
+    named = [topic for topic in about if topic.name in USER_SUPPLIED_TOPICS and is_spelled_out(violation, topic)]
     if not (
-        about and (violation.paths or named or any(was_asked(t, draft) for t in about if t.name not in USERS_TO_GIVE))
+        about
+        and (violation.paths or named or any(was_asked(t, draft) for t in about if t.name not in USER_SUPPLIED_TOPICS))
     ):
-        yield from map(Guess, repair_unexplained(situation))
+        yield from map(Guess, _unexplained_guesses(context))
+
+
+def _unexplained_guesses(context: Situation) -> Iterator[Candidate]:
+    """For a refusal that names no field: the namespace's own IDs, and then the remaining harmless hardenings.
+
+    Each guess is added to those before it. Once the pod passes, those that were not needed are removed.
+    """
+    draft = context.draft
+    may_change_identity = not has_lasting_mounts(draft.pod)
+    if may_change_identity:
+        yield Guess(context.namespace_ids())
+    unsized = {field: size for field, size in DEFAULT_SIZES.items() if amount(draft, field) is None}
+    storage = {field: unsized.pop(field) for field in list(unsized) if field.endswith("storage")}
+    security_context = draft.main["securityContext"]
+    user = {} if security_context.get("runAsUser") else {"uid": NONROOT_ID}
+    yield Guess(readOnlyRoot=True, scratch={}, livenessProbe=True, readinessProbe=True, **unsized, **user)
+    group = security_context.get("runAsGroup") or NONROOT_ID
+    groups = {"fsGroup": group, "groups": [group]} if may_change_identity else {}
+    equal = {f"requests.{resource}": DEFAULT_SIZES[f"limits.{resource}"] for resource in ("cpu", "memory")}
+    yield Guess(drop=["NET_RAW"], serviceLinks=False, noLifeline=True, startupProbe=True, **storage, **groups, **equal)
+    yield Guess({"scratch": None, "limits.cpu": None})
+    # These two can keep a pod from starting, on a node with no registry or no AppArmor, so they come last.
+    yield Guess(pullPolicy="Always")
+    yield Guess(apparmor="field")

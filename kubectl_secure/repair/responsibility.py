@@ -1,4 +1,4 @@
-"""Whose doing a violation is: the user's, a container's that is not ours, or ours."""
+"""Whether a violation is about something that a repair may not change: the user's choice, or another container."""
 
 import re
 
@@ -9,7 +9,7 @@ from kubectl_secure.refusals.topics import CONTAINER, Topic
 from kubectl_secure.refusals.violation import Violation
 
 
-def others_at_fault(violation: Violation, draft: Draft) -> list[str]:
+def other_containers_at_fault(violation: Violation, draft: Draft) -> list[str]:
     """The containers that a violation names, if none of them is ours to change."""
     ours = {draft.container} if draft.purpose == "debug" else {each["name"] for each in containers(draft.pod)}
     named = container_names(violation)
@@ -45,7 +45,7 @@ def asked_entries(topic: Topic, draft: Draft, violation: Violation) -> list[str]
 
 def _asked(draft: Draft, pointer: str) -> object:
     own = _at(draft.asked_main, pointer.removeprefix(CONTAINER)) if pointer.startswith(CONTAINER) else None
-    # What an ephemeral container's pod says is no choice of our user's.
+    # The pod of an ephemeral container already exists, so its fields are not ones that the user asked for.
     if own is not None or draft.purpose == "debug":
         return own
     return _at(draft.asked, pointer.replace(f"{CONTAINER}/securityContext", "/spec/securityContext"))

@@ -5,7 +5,7 @@ import time
 
 from kubectl_secure.refusals import prose
 from tests.benchmarks.measure import row
-from tests.unit.refusals.test_refusals import PIECES, read_fully
+from tests.harness.admission.refusal_fragments import PIECES, read_fully
 
 
 def seconds(text):

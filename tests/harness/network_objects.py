@@ -1,12 +1,12 @@
-"""Small manifests, and the answer that `reach` gives for them."""
+"""Small manifests, and the result that `reach` gives for them."""
 
 import json
 
 import yaml
 
-from kubectl_secure.reach.evaluation import Network
-from kubectl_secure.reach.inventory import Manifests
-from kubectl_secure.reach.question import Answer, ask, find_sources, parse_port
+from kubectl_secure.reach.files import FileInventory
+from kubectl_secure.reach.ports import parse_port_flag
+from kubectl_secure.reach.query import Query, check_target
 
 
 def manifest(api, kind, spec, name="rule", namespace=None, **rest):
@@ -40,9 +40,7 @@ def as_input(*objects):
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
 
 
-def answer_for(objects, source="web", target="db", port="80"):
+def reach_result(objects, source="web", target="db", port="80"):
     """As `reach SOURCE --to TARGET --port PORT -n app` finds it."""
-    inventory, answer = Manifests(objects, "app"), Answer()
-    sources = find_sources(inventory, source, "app", answer)
-    ask(Network(inventory), sources, target, "app", port and parse_port(port), answer)
-    return answer
+    query = Query(source, "app", port=port and parse_port_flag(port))
+    return check_target(FileInventory(objects, "app"), query, target)

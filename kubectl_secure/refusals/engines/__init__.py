@@ -1,1 +1,1 @@
-"""One parser an engine. Each takes one refusal or warning, and returns nothing if it is not that engine's."""
+"""A parser for each engine. It takes one refusal or warning, and returns nothing if that is another engine's."""

@@ -2,16 +2,19 @@
 
 import re
 
-from kubectl_secure.refusals.engines.wire import flat, webhook
+from kubectl_secure.refusals.engines.syntax import one_line, split_at_names, split_webhook_prefix
 from kubectl_secure.refusals.violation import Violation
 
 _NAME = r"\[(?:denied by )?([a-z0-9][a-z0-9.-]{0,252})\] "
-_FIRST = re.compile(rf"\s*(?:Warning: )?{_NAME}")
+_FIRST_ITEM = re.compile(rf"\s*(?:Warning: )?{_NAME}")
 # Where an event has run the lines together, only a name with a dash is taken for the start of another.
 _ITEM = re.compile(rf"(?:^[ \t]*(?:Warning: )?|(?<=\S) (?=\[(?:denied by )?[a-z0-9.]{{1,99}}-)){_NAME}", re.MULTILINE)
-# With no webhook prefix, the same shape is common in logs.
+# How gatekeeper-library's messages begin, for one that was pasted without its constraint.
+_LIBRARY_MESSAGE = re.compile(r"\s*(?:\w+ ?)?[Cc]ontainer <[\w-]+> ")
+# Gatekeeper adds this when it checks the pod that a workload would make.
+_IMPLIED_BY = re.compile(r"^\[Implied by \S+\] ")
 _LOG_LEVELS = ("trace", "debug", "info", "notice", "warn", "warning", "error", "fatal", "main")
-_OBJECTION = re.compile(
+_REFUSAL_WORD = re.compile(
     r"\b(must|should|not|no|only|without|invalid|forbidden|disallowed|denied|required?|higher|lower|exceeds?"
     r"|conflicts?|deprecated|same|missing|cannot|has)\b|n't\b",
     re.IGNORECASE,
@@ -19,13 +22,23 @@ _OBJECTION = re.compile(
 
 
 def parse(text: str) -> list[Violation]:
-    name, body = webhook(text)
-    first = _FIRST.match(body)
-    if first and (name or (first[1] not in _LOG_LEVELS and _OBJECTION.search(body))):
-        parts = _ITEM.split(body.lstrip())
-        items = list(zip(parts[1::2], parts[2::2], strict=True))
-    elif "gatekeeper" in name or (not name and re.match(r"\s*(?:\w+ ?)?[Cc]ontainer <[\w-]+> ", body)):
-        items = [(name, body)]
+    webhook, body = split_webhook_prefix(text)
+    if _is_constraint_list(webhook, body):
+        items = split_at_names(_ITEM, body.lstrip())
+    elif "gatekeeper" in webhook or (not webhook and _LIBRARY_MESSAGE.match(body)):
+        items = [(webhook, body)]
     else:
         return []
-    return [Violation("gatekeeper", rule, re.sub(r"^\[Implied by \S+\] ", "", flat(words))) for rule, words in items]
+    return [
+        Violation("gatekeeper", constraint, _IMPLIED_BY.sub("", one_line(message))) for constraint, message in items
+    ]
+
+
+def _is_constraint_list(webhook: str, body: str) -> bool:
+    first = _FIRST_ITEM.match(body)
+    if not first:
+        return False
+    if webhook:
+        return True
+    # With no webhook prefix, `[word] text` is as likely to be a line of a log.
+    return first[1] not in _LOG_LEVELS and bool(_REFUSAL_WORD.search(body))

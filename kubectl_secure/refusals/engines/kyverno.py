@@ -1,83 +1,136 @@
 """Kyverno: a map of policy to rule to text from ClusterPolicy, and `Policy P failed: TEXT` from the CEL kinds."""
 
 import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
-from kubectl_secure.refusals.engines.wire import flat, pointer, webhook, within_pod
+from kubectl_secure.refusals.engines.syntax import (
+    field_path_to_pointer,
+    one_line,
+    relative_to_pod,
+    split_at_names,
+    split_webhook_prefix,
+)
 from kubectl_secure.refusals.violation import Violation
 
 _HEADER = re.compile(r"was\s+blocked\s+due\s+to\s+the\s+following\s+policies:?|for\s+resource\s+(?:violation|error)s?:")
-_CEL = re.compile(r"(?:^|; |Warning: )Policy (\S{1,300}) (?:failed|error): ")
+_CEL_POLICY = re.compile(r"(?:^|; |Warning: )Policy (\S{1,300}) (?:failed|error): ")
 _WARNING = re.compile(r"(?:^|Warning: )policy ([^\s.]{1,300})\.(\S{1,300}): ")
-_FRAGMENT = re.compile(r"[Vv]alidation rule '([^']{1,300})' failed|[Rr]ule (\S{1,300}?)(?:\[\d+\])? failed at path ")
-# An event or a chat message has lost the line ends, and with them all but this much of the map.
-_RUN_TOGETHER = re.compile(r"(?<!\S)(?:([a-z0-9][\w./-]{0,300}): )?([\w.-]{1,300}): (?:['\"|] ?)?(?=[Vv]alidation )")
+# One rule's message, pasted without the rest.
+_RULE_ALONE = re.compile(r"[Vv]alidation rule '([^']{1,300})' failed|[Rr]ule (\S{1,300}?)(?:\[\d+\])? failed at path ")
+# In an event or a chat message the map has no line breaks. An entry is then `[POLICY: ]RULE: validation ...`.
+_ONE_LINE_ENTRY = re.compile(r"(?<!\S)(?:([a-z0-9][\w./-]{0,300}): )?([\w.-]{1,300}): (?:['\"|] ?)?(?=[Vv]alidation )")
+_POLICY_AND_RULE = re.compile(r"([\w./-]+): ([\w.-]+): ")
 _SKIPPED = re.compile(r"preconditions not met|rule skipped")
+_FAILED_AT_PATH = re.compile(r"failed at path (/[^\s']*)")
+_METADATA_KEY = re.compile(r"(/metadata/(?:labels|annotations)/)(.+)")
+# A field error, as a podSecurity rule gives it.
+_FIELD_PATH = re.compile(r"[\[,] ?(spec\.[\w.\[\]]{1,300}?)(?::| is forbidden)")
+
+
+class _RuleResult(NamedTuple):
+    # POLICY/RULE, or as much of that as the text gives.
+    name: str
+    message: str
 
 
 def parse(text: str) -> list[Violation]:
-    name, body = webhook(text)
-    words = flat(body)
-    if header := _HEADER.search(body):
-        body = body[header.end() :]
-        rules = list(_indented(body)) or list(_run_together(flat(body)))
-    elif len(parts := _CEL.split(words)) > 1:
-        rules = list(zip(parts[1::2], parts[2::2], strict=True))
-    elif warning := _WARNING.search(words):
-        rules = [(f"{warning[1]}/{warning[2]}", words[warning.end() :])]
-    elif (fragment := _FRAGMENT.search(words)) or "kyverno" in name:
-        rules = [((fragment[1] or fragment[2]) if fragment else name, words)]
-    else:
+    results = _rule_results(text)
+    failed = [result for result in results if not _SKIPPED.match(result.message)]
+    return [Violation("kyverno", name, message, _paths(message)) for name, message in failed or results]
+
+
+def _rule_results(text: str) -> list[_RuleResult]:
+    webhook, body = split_webhook_prefix(text)
+    header = _HEADER.search(body)
+    if header:
+        results_map = body[header.end() :]
+        return _read_indented_map(results_map) or _read_one_line_map(one_line(results_map))
+
+    line = one_line(body)
+    cel_results = split_at_names(_CEL_POLICY, line)
+    if cel_results:
+        return [_RuleResult(policy, message) for policy, message in cel_results]
+    warning = _WARNING.search(line)
+    if warning:
+        return [_RuleResult(f"{warning[1]}/{warning[2]}", line[warning.end() :])]
+    rule = _RULE_ALONE.search(line)
+    if rule:
+        return [_RuleResult(rule[1] or rule[2], line)]
+    if "kyverno" in webhook:
+        return [_RuleResult(webhook, line)]
+    return []
+
+
+def _read_indented_map(text: str) -> list[_RuleResult]:
+    """The map is YAML, folded near 80 columns. It is read by indentation, which also works if a paste damaged it."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    if not lines:
         return []
-    failed = [(policy, message) for policy, message in rules if not _SKIPPED.match(message)]
-    return [Violation("kyverno", policy, message, _paths(message)) for policy, message in failed or rules]
-
-
-def _indented(body: str) -> Iterator[tuple[str, str]]:
-    """The map is YAML, folded near 80 columns. It is read by indentation, which also survives a careless paste."""
-    lines = [(len(line) - len(line.lstrip()), line.strip()) for line in body.splitlines() if line.strip()]
+    policy_indent = _indent_of(lines[0])
+    policy = ""
+    rule_indent = None
+    # The name of each rule, and the lines of its message.
     entries: list[tuple[str, list[str]]] = []
-    policy, rule_indent = "", None
-    for indent, line in lines:
-        key, colon, rest = line.partition(":")
-        if indent <= lines[0][0] and colon and not rest and " " not in key:
-            policy, rule_indent = key, None
-        elif policy and colon and indent > lines[0][0] and rule_indent in (None, indent):
+    for line in lines:
+        indent = _indent_of(line)
+        key, colon, rest = line.strip().partition(":")
+        if colon and indent <= policy_indent and not rest and " " not in key:
+            policy = key
+            rule_indent = None
+        elif colon and policy and indent > policy_indent and rule_indent in (None, indent):
             rule_indent = indent
             entries.append((f"{policy}/{key}", [rest]))
         elif entries:
-            entries[-1][1].append(line)
-    for name, pieces in entries:
-        yield name, _unquote(" ".join(pieces))
+            _, message_lines = entries[-1]
+            message_lines.append(line)
+    return [_RuleResult(name, _unquote(" ".join(message_lines))) for name, message_lines in entries]
 
 
-def _run_together(words: str) -> Iterator[tuple[str, str]]:
-    parts = _RUN_TOGETHER.split(words)
+def _indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _read_one_line_map(line: str) -> list[_RuleResult]:
+    parts = _ONE_LINE_ENTRY.split(line)
     if len(parts) == 1:
-        names = re.match(r"([\w./-]+): ([\w.-]+): ", words)
-        yield (f"{names[1]}/{names[2]}", _unquote(words[names.end() :])) if names else ("", words)
+        names = _POLICY_AND_RULE.match(line)
+        if not names:
+            return [_RuleResult("", line)]
+        return [_RuleResult(f"{names[1]}/{names[2]}", _unquote(line[names.end() :]))]
+    results = []
     policy = ""
-    for named, rule, message in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        policy = named or policy
-        yield f"{policy}/{rule}", flat(message).removesuffix("'").replace("''", "'")
+    for named_policy, rule, message in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        # A policy is named only before its first rule.
+        policy = named_policy or policy
+        unquoted = one_line(message).removesuffix("'").replace("''", "'")
+        results.append(_RuleResult(f"{policy}/{rule}", unquoted))
+    return results
 
 
-def _unquote(value: str) -> str:
-    value = re.sub(r"^[|>][-+]?\d? ", "", flat(value))
-    if value.startswith("'"):
-        return value[1:].removesuffix("'").replace("''", "'")
-    if value.startswith('"'):
-        return flat(re.sub(r"\\ \\?|\\n", " ", value[1:].removesuffix('"')).replace('\\"', '"'))
-    return value
+def _unquote(scalar: str) -> str:
+    """The text of a YAML scalar in any style. Its closing quote may be missing."""
+    scalar = re.sub(r"^[|>][-+]?\d? ", "", one_line(scalar))
+    if scalar.startswith("'"):
+        return scalar[1:].removesuffix("'").replace("''", "'")
+    if scalar.startswith('"'):
+        unfolded = re.sub(r"\\ \\?|\\n", " ", scalar[1:].removesuffix('"'))
+        return one_line(unfolded.replace('\\"', '"'))
+    return scalar
 
 
 def _paths(message: str) -> tuple[str, ...]:
-    paths = []
-    for path in re.findall(r"failed at path (/[^\s']*)", message):
-        path = within_pod(path.rstrip("."))
-        if key := re.fullmatch(r"(/metadata/(?:labels|annotations)/)(.+)", path):
-            path = key[1] + key[2].replace("/", "~1")
-        # Under `foreach`, the path starts at the element, which is nearly always a container.
-        paths.append(path if path.startswith(("/spec", "/metadata")) or not path else f"/spec/containers/0{path}")
-    paths += [pointer(path) for path in re.findall(r"[\[,] ?(spec\.[\w.\[\]]{1,300}?)(?::| is forbidden)", message)]
+    paths = [_pattern_path_to_pointer(path) for path in _FAILED_AT_PATH.findall(message)]
+    paths += [field_path_to_pointer(path) for path in _FIELD_PATH.findall(message)]
     return tuple(dict.fromkeys(filter(None, paths)))
+
+
+def _pattern_path_to_pointer(path: str) -> str:
+    path = relative_to_pod(path.rstrip("."))
+    # Kyverno does not escape the slash in a label's or an annotation's key.
+    key = _METADATA_KEY.fullmatch(path)
+    if key:
+        return key[1] + key[2].replace("/", "~1")
+    if not path or path.startswith(("/spec", "/metadata")):
+        return path
+    # Under `foreach`, the path starts at the element, which is nearly always a container.
+    return f"/spec/containers/0{path}"

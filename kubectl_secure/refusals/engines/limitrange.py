@@ -1,35 +1,47 @@
-"""LimitRange. It names neither itself nor the container."""
+"""LimitRange. Its refusals name neither the LimitRange nor the container."""
 
 import re
 
 from kubectl_secure.objects.quantity import parse_quantity
-from kubectl_secure.refusals.engines.wire import flat
+from kubectl_secure.refusals.engines.syntax import one_line
 from kubectl_secure.refusals.violation import Bound, Violation
 
 _NUMBER = r"\d+(?:\.\d+)?[a-zA-Z]{0,2}"
-_BOUND = re.compile(
-    rf"([Mm]aximum|[Mm]inimum) ([\w./-]{{1,60}}) usage per (Container|Pod) is ({_NUMBER})"
-    rf"(?:, but (limit|request) is ({_NUMBER})|\. No (limit|request) is specified)"
+_MIN_OR_MAX = re.compile(
+    r"(?P<bound>[Mm]aximum|[Mm]inimum) (?P<resource>[\w./-]{1,60}) "
+    rf"usage per (?P<scope>Container|Pod) is (?P<value>{_NUMBER})"
+    rf"(?:, but (?P<given>limit|request) is (?P<observed>{_NUMBER})|\. No (?P<missing>limit|request) is specified)"
 )
 _RATIO = re.compile(
-    rf"(?<![\w./-])([\w./-]{{1,60}}) max limit to request ratio per (?:Container|Pod) is {_NUMBER}, but [^,\]]{{0,80}}"
+    r"(?<![\w./-])(?P<resource>[\w./-]{1,60}) max limit to request ratio "
+    rf"per (?:Container|Pod) is {_NUMBER}, but [^,\]]{{0,80}}"
 )
 
 
 def parse(text: str) -> list[Violation]:
-    text = flat(text)
-    violations = []
-    for match in _BOUND.finditer(text):
-        side, value = f"{match[5] or match[7]}s", parse_quantity(match[4])
-        observed = parse_quantity(match[6]) if match[3] == "Pod" else None
-        bounds = (Bound(f"{side}.{match[2]}", value, match[1].lower() == "maximum", observed),) if value else ()
-        violations.append(Violation("limitrange", "", match[0], (_path(side, match[2]),), bounds))
+    text = one_line(text)
+    violations = [_min_or_max_violation(match) for match in _MIN_OR_MAX.finditer(text)]
     for match in _RATIO.finditer(text):
-        violations.append(
-            Violation("limitrange", "", match[0], (_path("limits", match[1]), _path("requests", match[1])))
-        )
+        paths = (_path("limits", match["resource"]), _path("requests", match["resource"]))
+        violations.append(Violation("limitrange", "", match[0], paths))
     return violations
 
 
-def _path(side: str, resource: str) -> str:
-    return f"/spec/containers/0/resources/{side}/{resource.replace('/', '~1')}"
+def _min_or_max_violation(match: re.Match[str]) -> Violation:
+    section = f"{match['given'] or match['missing']}s"
+    paths = (_path(section, match["resource"]),)
+    value = parse_quantity(match["value"])
+    if not value:
+        return Violation("limitrange", "", match[0], paths)
+    bound = Bound(
+        field=f"{section}.{match['resource']}",
+        value=value,
+        is_maximum=match["bound"].lower() == "maximum",
+        observed=parse_quantity(match["observed"]) if match["scope"] == "Pod" else None,
+    )
+    return Violation("limitrange", "", match[0], paths, (bound,))
+
+
+def _path(section: str, resource: str) -> str:
+    """`section` is `limits` or `requests`."""
+    return f"/spec/containers/0/resources/{section}/{resource.replace('/', '~1')}"

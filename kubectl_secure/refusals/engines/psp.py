@@ -2,7 +2,7 @@
 
 import re
 
-from kubectl_secure.refusals.engines.wire import field_errors, flat
+from kubectl_secure.refusals.engines.syntax import field_errors, one_line
 from kubectl_secure.refusals.violation import Violation
 
 _HEAD = re.compile(
@@ -12,10 +12,11 @@ _HEAD = re.compile(
 
 
 def parse(text: str) -> list[Violation]:
-    text = flat(text)
+    text = one_line(text)
     head = _HEAD.search(text)
     if not head:
         return []
     errors = field_errors(text[head.end() :])
-    violations = [Violation("psp", "", words, (path,)) for _, path, words in errors]
-    return violations or [Violation("psp", "", "neither you nor the pod's service account may use any policy")]
+    if not errors:
+        return [Violation("psp", "", "neither you nor the pod's service account may use any policy")]
+    return [Violation("psp", "", error.message, (error.path,)) for error in errors]

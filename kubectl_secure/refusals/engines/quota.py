@@ -1,50 +1,79 @@
 """ResourceQuota."""
 
 import re
+from decimal import Decimal
 
 from kubectl_secure.objects.quantity import RESOURCES, parse_quantity
-from kubectl_secure.refusals.engines.wire import flat
+from kubectl_secure.refusals.engines.syntax import one_line
 from kubectl_secure.refusals.violation import Bound, Violation
 
-_HEAD = re.compile(r"(?:failed|exceeded) quota: ([a-z0-9.-]{1,253})|insufficient quota to |status unknown for quota")
+_HEAD = re.compile(
+    r"(?:failed|exceeded) quota: (?P<quota>[a-z0-9.-]{1,253})"
+    r"|insufficient quota to |(?P<outage>status unknown for quota)"
+)
+_QUOTA_KEY = re.compile(r"(?<![\w./-])[\w./-]+")
 
 
 def parse(text: str) -> list[Violation]:
-    text = flat(text)
+    text = one_line(text)
     head = _HEAD.search(text)
     if not head:
         return []
     message = text[head.start() :]
-    requested, used, limited = (_amounts(message, word) for word in ("requested", "used", "limited"))
-    bounds = []
-    for key in requested:
-        room, taken = parse_quantity(limited.get(key)), parse_quantity(used.get(key))
-        if (field := _field(key)) and room is not None and taken is not None:
-            bounds.append(Bound(field, room - taken, is_ceiling=True, observed=parse_quantity(requested[key])))
-    keys = re.findall(r"(?<![\w./-])[\w./-]+", message.partition("must specify")[2]) or requested
-    fields = dict.fromkeys(filter(None, map(_field, keys)))
-    paths = tuple(f"/spec/containers/0/resources/{field.replace('.', '/')}" for field in fields)
-    return [Violation("quota", head[1] or "", message, paths, tuple(bounds), outage="unknown" in head[0])]
+    quota = head["quota"] or ""
+    return [Violation("quota", quota, message, _paths(message), _bounds(message), outage=bool(head["outage"]))]
 
 
 def exceeds_whole_quota(message: str) -> bool:
     """Whether the pod would not fit even in an empty namespace. A count of 0 only pauses a namespace."""
     limited = _amounts(message, "limited")
-    for key, amount in _amounts(message, "requested").items():
-        wanted, limit = parse_quantity(amount), parse_quantity(limited.get(key))
+    for key, requested in _amounts(message, "requested").items():
+        limit = limited.get(key)
         is_count = key == "pods" or key.startswith("count/")
-        if not is_count and wanted is not None and limit is not None and wanted > limit:
+        if not is_count and requested is not None and limit is not None and requested > limit:
             return True
     return False
 
 
-def _amounts(message: str, word: str) -> dict[str, str]:
-    listed = message.partition(f" {word}: ")[2].partition(" ")[0]
-    return {key: amount for key, _, amount in (item.partition("=") for item in listed.split(",")) if amount}
+def _paths(message: str) -> tuple[str, ...]:
+    unspecified = _QUOTA_KEY.findall(message.partition("must specify")[2])
+    paths = []
+    for key in unspecified or _amounts(message, "requested"):
+        field = _resource_field(key)
+        if field:
+            paths.append(f"/spec/containers/0/resources/{field.replace('.', '/')}")
+    return tuple(dict.fromkeys(paths))
 
 
-def _field(key: str) -> str | None:
-    """A bare resource means its request."""
+def _bounds(message: str) -> tuple[Bound, ...]:
+    """What the quota has left is the most that the pod may ask for."""
+    used_amounts = _amounts(message, "used")
+    limits = _amounts(message, "limited")
+    bounds = []
+    for key, requested in _amounts(message, "requested").items():
+        field = _resource_field(key)
+        used = used_amounts.get(key)
+        limit = limits.get(key)
+        if field and used is not None and limit is not None:
+            bounds.append(Bound(field, limit - used, is_maximum=True, observed=requested))
+    return tuple(bounds)
+
+
+def _amounts(message: str, heading: str) -> dict[str, Decimal | None]:
+    """From a part such as ` used: limits.cpu=1,pods=3`. An amount that is no quantity is None."""
+    listed = message.partition(f" {heading}: ")[2].partition(" ")[0]
+    amounts = {}
+    for item in listed.split(","):
+        key, _, amount = item.partition("=")
+        if amount:
+            amounts[key] = parse_quantity(amount)
+    return amounts
+
+
+def _resource_field(key: str) -> str | None:
+    """The container's field that a quota's key counts, such as `limits.cpu`. A bare resource means its request."""
     field = key if "." in key else f"requests.{key}"
-    side, _, resource = field.partition(".")
-    return field if side in ("requests", "limits") and resource in RESOURCES else None
+    section, _, resource = field.partition(".")
+    if section in ("requests", "limits") and resource in RESOURCES:
+        return field
+    return None

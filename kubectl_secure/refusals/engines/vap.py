@@ -2,13 +2,17 @@
 
 import re
 
-from kubectl_secure.refusals.engines.wire import flat
+from kubectl_secure.refusals.engines.syntax import one_line
 from kubectl_secure.refusals.violation import Violation
 
-_HEAD = re.compile(r"ValidatingAdmissionPolicy '([^' ]{1,300})'(?: with binding '[^' ]{1,300}')?(?: denied request)?: ")
+_HEAD = re.compile(
+    r"ValidatingAdmissionPolicy '(?P<policy>[^' ]{1,300})'(?: with binding '[^' ]{1,300}')?(?: denied request)?: "
+)
 
 
 def parse(text: str) -> list[Violation]:
-    text = flat(text)
+    text = one_line(text)
     head = _HEAD.search(text)
-    return [Violation("vap", head[1], text[head.end() :])] if head else []
+    if not head:
+        return []
+    return [Violation("vap", head["policy"], text[head.end() :])]

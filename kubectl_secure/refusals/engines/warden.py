@@ -2,23 +2,26 @@
 
 import re
 
-from kubectl_secure.refusals.engines.wire import flat, webhook
+from kubectl_secure.refusals.engines.syntax import one_line, split_at_names, split_webhook_prefix
 from kubectl_secure.refusals.violation import Violation
 
-_MUTATOR = re.compile(r"(autopilot-[a-z-]{1,60}): ?(?=Autopilot |The )")
+# A warning from one of Autopilot's mutating webhooks.
+_MUTATION_NOTICE = re.compile(r"(?P<mutator>autopilot-[a-z-]{1,60}): ?(?=Autopilot |The )")
+# A key of the JSON map, up to the start of its first message. A paste may have cut the JSON short.
+_CONSTRAINT = re.compile(r'"\[denied by ([^\]\s]{1,300})\]" ?: ?\["')
 
 
 def parse(text: str) -> list[Violation]:
-    name, body = webhook(text)
-    words = flat(body).partition("Requested by user:")[0]
-    if notice := _MUTATOR.search(words):
-        return [Violation("gke-warden", notice[1], words[notice.end() :])]
-    if not (name.endswith("networking.gke.io") or "GKE Warden rejected" in words):
+    webhook, body = split_webhook_prefix(text)
+    line = one_line(body).partition("Requested by user:")[0]
+    notice = _MUTATION_NOTICE.search(line)
+    if notice:
+        return [Violation("gke-warden", notice["mutator"], line[notice.end() :])]
+    if not webhook.endswith("networking.gke.io") and "GKE Warden rejected" not in line:
         return []
-    parts = re.split(r'"\[denied by ([^\]\s]{1,300})\]" ?: ?\["', words)
-    violations = [
-        Violation("gke-warden", constraint, message.replace('\\"', '"'))
-        for constraint, messages in zip(parts[1::2], parts[2::2], strict=True)
-        for message in re.split(r'" ?, ?"', (messages + " ").rpartition('"]')[0] or messages)
-    ]
-    return violations or [Violation("gke-warden", "", words.strip())]
+    violations = []
+    for constraint, rest in split_at_names(_CONSTRAINT, line):
+        listed = rest.rpartition('"]')[0] or rest
+        for message in re.split(r'" ?, ?"', listed):
+            violations.append(Violation("gke-warden", constraint, message.replace('\\"', '"')))
+    return violations or [Violation("gke-warden", "", line.strip())]

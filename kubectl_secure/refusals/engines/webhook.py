@@ -2,7 +2,7 @@
 
 import re
 
-from kubectl_secure.refusals.engines.wire import flat, webhook
+from kubectl_secure.refusals.engines.syntax import one_line, split_webhook_prefix
 from kubectl_secure.refusals.violation import Violation
 
 NO_DRY_RUN = "does not support dry run"
@@ -12,11 +12,19 @@ _OUTAGE = re.compile(
 
 
 def parse_outage(text: str) -> list[Violation]:
-    text = flat(text)
-    match = None if webhook(text)[0] else _OUTAGE.search(text)
-    return [Violation("webhook", match[1] or match[2], text[match.start() :], outage=True)] if match else []
+    text = one_line(text)
+    denied_by, _ = split_webhook_prefix(text)
+    # A webhook that denied the request gave a verdict, even if its message quotes another's failure.
+    if denied_by:
+        return []
+    match = _OUTAGE.search(text)
+    if not match:
+        return []
+    return [Violation("webhook", match[1] or match[2], text[match.start() :], outage=True)]
 
 
 def parse(text: str) -> list[Violation]:
-    name, body = webhook(text)
-    return [Violation("webhook", name, flat(body))] if name else []
+    webhook, body = split_webhook_prefix(text)
+    if not webhook:
+        return []
+    return [Violation("webhook", webhook, one_line(body))]

@@ -1,1 +1,1 @@
-"""One file a kind of fault. Each repair yields the moves worth trying, best first. The server says which is right."""
+"""A file for each group of fields. Each repair yields its candidates, best first, to be tried by dry-run."""

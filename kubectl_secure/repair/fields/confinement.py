@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kubectl_secure.refusals.prose import MAX_READ
-from kubectl_secure.repair.fields.situation import Guess, Move, Situation
+from kubectl_secure.repair.fields.situation import Candidate, Guess, Situation
 
 # From capability.h.
 _CAPABILITY = re.compile(
@@ -18,54 +18,54 @@ def named_capabilities(text: str) -> list[str]:
     return list(dict.fromkeys(_CAPABILITY.findall(text)))
 
 
-def _text(situation: Situation) -> str:
-    return f"{situation.violation.evidence} {situation.violation.message[:MAX_READ]}"
+def _text(context: Situation) -> str:
+    return f"{context.violation.evidence} {context.violation.message[:MAX_READ]}"
 
 
-def repair_drop(situation: Situation) -> Iterator[Move]:
+def repair_drop(context: Situation) -> Iterator[Candidate]:
     """We drop ALL already, but some rules look for a name, or for their own spelling."""
-    dropped = situation.draft.main["securityContext"].get("capabilities", {}).get("drop", [])
+    dropped = context.draft.main["securityContext"].get("capabilities", {}).get("drop", [])
     already = [name for name in dropped if name != "ALL"]
-    named = named_capabilities(_text(situation))
+    named = named_capabilities(_text(context))
     if named:
-        yield Move(drop=[*already, *named])
+        yield Candidate(drop=[*already, *named])
     bare = [name.removeprefix("CAP_") for name in named or ["NET_RAW"]]
     yield Guess(drop=[*already, *bare, *(f"CAP_{name}" for name in bare), "all"])
 
 
-def repair_seccomp(situation: Situation) -> Iterator[Move]:
-    text = _text(situation).rpartition("Allowed")[2]
+def repair_seccomp(context: Situation) -> Iterator[Candidate]:
+    text = _text(context).rpartition("Allowed")[2]
     if not re.search(r"runtime/?default", text, re.IGNORECASE):
         for path in re.findall(r"(?i:localhost/|localhostProfile\W{1,5})([\w][\w./-]{0,200}\w)", text)[:2]:
-            yield Move(seccomp={"type": "Localhost", "localhostProfile": path})
+            yield Candidate(seccomp={"type": "Localhost", "localhostProfile": path})
     yield Guess(seccompAnnotation=True)
-    yield Guess(seccomp=None)  # It stands only if the server then fills one in.
+    yield Guess(seccomp=None)  # This is accepted only if the server then fills in a profile.
 
 
-def repair_apparmor(situation: Situation) -> Iterator[Move]:
+def repair_apparmor(context: Situation) -> Iterator[Candidate]:
     """The field came with Kubernetes 1.30. Older servers, and rules written for them, know only the annotation."""
-    forms = ("annotation", "field") if "annotation" in _text(situation) else ("field", "annotation")
-    return (Move(apparmor=form) for form in forms)
+    forms = ("annotation", "field") if "annotation" in _text(context) else ("field", "annotation")
+    return (Candidate(apparmor=form) for form in forms)
 
 
-def repair_read_only_root(_: Situation) -> Iterator[Move]:
-    yield Move(readOnlyRoot=True, scratch={})
+def repair_read_only_root(_: Situation) -> Iterator[Candidate]:
+    yield Candidate(readOnlyRoot=True, scratch={})
 
 
-def repair_pull_policy(situation: Situation) -> Iterator[Move]:
+def repair_pull_policy(context: Situation) -> Iterator[Candidate]:
     """The last one named is tried first, as in "not Always but IfNotPresent". One that is already set is skipped."""
-    named = re.findall(r"Always|IfNotPresent", _text(situation))
-    never = ["Never"] if "Never" in _text(situation) else []  # It fails on a node that lacks the image.
-    return (Move(pullPolicy=policy) for policy in dict.fromkeys([*named[::-1], "Always", "IfNotPresent", *never]))
+    named = re.findall(r"Always|IfNotPresent", _text(context))
+    never = ["Never"] if "Never" in _text(context) else []  # It fails on a node that lacks the image.
+    return (Candidate(pullPolicy=policy) for policy in dict.fromkeys([*named[::-1], "Always", "IfNotPresent", *never]))
 
 
-def repair_group_change(_: Situation) -> Iterator[Move]:
-    yield Move(groupChange="OnRootMismatch")
+def repair_group_change(_: Situation) -> Iterator[Candidate]:
+    yield Candidate(groupChange="OnRootMismatch")
 
 
-def repair_service_links(_: Situation) -> Iterator[Move]:
-    yield Move(serviceLinks=False)
+def repair_service_links(_: Situation) -> Iterator[Candidate]:
+    yield Candidate(serviceLinks=False)
 
 
-def repair_user_namespace(_: Situation) -> Iterator[Move]:
-    yield Move(hostUsers=False)
+def repair_user_namespace(_: Situation) -> Iterator[Candidate]:
+    yield Candidate(hostUsers=False)

@@ -1,11 +1,11 @@
-"""Give up something of our own that a policy bans. What the user asked for stays."""
+"""Remove what we added to the pod, where a policy bans it. What the user asked for stays."""
 
 import re
 from collections.abc import Iterator
 
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.repair.changes import SCRATCH
-from kubectl_secure.repair.fields.situation import Move, Situation
+from kubectl_secure.repair.fields.situation import Candidate, Situation
 
 _BAN = re.compile(
     r"\b(?:only|not (?:be )?(?:accept|allow|permit|set|use|carry|have)|forbid|bann|disallow|prohibit|reserved"
@@ -14,19 +14,19 @@ _BAN = re.compile(
 )
 
 
-def repair_stdin(_: Situation) -> Iterator[Move]:
-    yield Move(noLifeline=True)
+def repair_stdin(_: Situation) -> Iterator[Candidate]:
+    yield Candidate(noLifeline=True)
 
 
-def repair_volumes(situation: Situation) -> Iterator[Move]:
-    if any(volume["name"] == SCRATCH for volume in dig(situation.draft.pod, "spec", "volumes") or []):
-        if re.search(r"size ?limit|limit|medium", situation.violation.message, re.IGNORECASE):
-            yield Move(scratch={"sizeLimit": "256Mi"})
-            yield Move(scratch={"sizeLimit": "64Mi", "medium": "Memory"})
-        yield Move(scratch=None)
+def repair_volumes(context: Situation) -> Iterator[Candidate]:
+    if any(volume["name"] == SCRATCH for volume in dig(context.draft.pod, "spec", "volumes") or []):
+        if re.search(r"size ?limit|limit|medium", context.violation.message, re.IGNORECASE):
+            yield Candidate(scratch={"sizeLimit": "256Mi"})
+            yield Candidate(scratch={"sizeLimit": "64Mi", "medium": "Memory"})
+        yield Candidate(scratch=None)
 
 
-def give_up(knob: str, situation: Situation) -> Iterator[Move]:
+def repair_banned_entries(setting: str, context: Situation) -> Iterator[Candidate]:
     """Most rules about labels, annotations and variables ask for one, and only the user can supply that."""
-    if _BAN.search(situation.violation.message):
-        yield Move({knob: True})
+    if _BAN.search(context.violation.message):
+        yield Candidate({setting: True})

@@ -9,10 +9,10 @@ from kubectl_secure.objects.quantity import format_quantity, parse_quantity
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.refusals.prose import MAX_READ, resource_fields
 from kubectl_secure.refusals.violation import Bound
-from kubectl_secure.repair.fields.situation import Move, Situation
+from kubectl_secure.repair.fields.situation import Candidate, Situation
 
 # A small request, so that the pod fits anywhere, and a limit that leaves room to work.
-USUAL = {
+DEFAULT_SIZES = {
     "requests.cpu": "100m",
     "requests.memory": "128Mi",
     "requests.ephemeral-storage": "128Mi",
@@ -20,8 +20,8 @@ USUAL = {
     "limits.memory": "512Mi",
     "limits.ephemeral-storage": "1024Mi",
 }
-# For a rule that has a range and does not give it: outwards from the usual, each as both request and limit.
-_LADDER = {
+# For a rule that has a range and does not give it: the nearest to the default first, each as request and limit.
+_SIZES_TO_TRY = {
     "cpu": ("250m", "500m", "100m", "1000m", "50m", "10m", "2000m"),
     "memory": ("256Mi", "512Mi", "128Mi", "1024Mi", "64Mi", "32Mi", "2048Mi"),
     "ephemeral-storage": ("512Mi", "256Mi", "100Mi", "2048Mi", "50Mi"),
@@ -49,15 +49,15 @@ def amount(draft: Draft, field: str) -> Decimal | None:
     return parse_quantity(dig(draft.main, "resources", *field.split(".", 1)))
 
 
-def repair_resources(situation: Situation) -> Iterator[Move]:
-    violation, draft = situation.violation, situation.draft
-    fields = [field for field in resource_fields(violation) if field in USUAL]
+def repair_resources(context: Situation) -> Iterator[Candidate]:
+    violation, draft = context.violation, context.draft
+    fields = [field for field in resource_fields(violation) if field in DEFAULT_SIZES]
     resources = list(dict.fromkeys(field.partition(".")[2] for field in fields))
     text = violation.evidence + " " + violation.message[:MAX_READ]
     if violation.bounds:
-        # What is free in a quota today says nothing about what a lasting pod needs.
+        # What is free in a quota today says nothing about what a long-running pod needs.
         if violation.engine != "quota" or draft.purpose != "run":
-            yield _merged(_within(situation, bound) for bound in violation.bounds if bound.field in USUAL)
+            yield _merged(_within(context, bound) for bound in violation.bounds if bound.field in DEFAULT_SIZES)
         return
     missing = [field for field in fields if amount(draft, field) is None]
     if ratio := _RATIO.search(text):
@@ -65,29 +65,31 @@ def repair_resources(situation: Situation) -> Iterator[Move]:
             factor = max(parse_quantity(ratio[1] or ratio[2]) or Decimal(), Decimal(1))
             yield _merged(_in_ratio(draft, resource, factor, lower_the_limit) for resource in resources)
     elif not missing and _BANNED.search(text):
-        yield Move(dict.fromkeys(fields))
+        yield Candidate(dict.fromkeys(fields))
     else:
         yield from _stated(draft, fields, text)
     if missing:
-        yield _merged(_sized(draft, field, _usual(draft, field)) for field in missing)
+        yield _merged(_sized(draft, field, _default_size(draft, field)) for field in missing)
     if violation.engine in ("quota", "limitrange"):
         return
     equal = [_merged(_equal(draft, resource, side) for resource in resources) for side in ("limits", "requests")]
     if _EQUAL.search(text) or ratio:
         yield from equal
-    for step in range(len(_LADDER["cpu"])):
-        sizes = {resource: _LADDER[resource][step] for resource in resources if step < len(_LADDER[resource])}
+    for step in range(len(_SIZES_TO_TRY["cpu"])):
+        sizes = {
+            resource: _SIZES_TO_TRY[resource][step] for resource in resources if step < len(_SIZES_TO_TRY[resource])
+        }
         yield _merged(_at(draft, field, sizes) for field in fields)
     yield from equal
-    yield Move(dict.fromkeys(field for field in fields if field.startswith("limits")))
-    yield Move(dict.fromkeys(f"{side}.{resource}" for side in ("limits", "requests") for resource in resources))
+    yield Candidate(dict.fromkeys(field for field in fields if field.startswith("limits")))
+    yield Candidate(dict.fromkeys(f"{side}.{resource}" for side in ("limits", "requests") for resource in resources))
 
 
-def _merged(moves: Iterator[Move]) -> Move:
-    """A field that one move sets on purpose is not undone by another that only keeps it in step."""
-    merged = Move()
-    for move in moves:
-        for position, (field, value) in enumerate(move.items()):
+def _merged(candidates: Iterator[Candidate]) -> Candidate:
+    """A candidate's first field overrides the others'. Its further fields only keep request and limit in order."""
+    merged = Candidate()
+    for candidate in candidates:
+        for position, (field, value) in enumerate(candidate.items()):
             if position == 0 or field not in merged:
                 merged[field] = value
     for field, value in merged.items():
@@ -97,39 +99,39 @@ def _merged(moves: Iterator[Move]) -> Move:
     return merged
 
 
-def _usual(draft: Draft, field: str) -> Decimal:
+def _default_size(draft: Draft, field: str) -> Decimal:
     side, _, resource = field.partition(".")
-    usual = parse_quantity(USUAL[field]) or Decimal()
+    usual = parse_quantity(DEFAULT_SIZES[field]) or Decimal()
     other = amount(draft, f"{'requests' if side == 'limits' else 'limits'}.{resource}")
     return usual if other is None else max(usual, other) if side == "limits" else min(usual, other)
 
 
-def _sized(draft: Draft, field: str, size: Decimal, *, round_up: bool = False) -> Move:
+def _sized(draft: Draft, field: str, size: Decimal, *, round_up: bool = False) -> Candidate:
     """Set one field, and keep the request at or below the limit. A limit alone would become the request too."""
     side, _, resource = field.partition(".")
-    move = Move({field: format_quantity(resource, size, round_up=round_up)})
+    candidate = Candidate({field: format_quantity(resource, size, round_up=round_up)})
     request, limit = amount(draft, f"requests.{resource}"), amount(draft, f"limits.{resource}")
     if side == "limits" and (request is None or request > size):
-        usual = parse_quantity(USUAL[f"requests.{resource}"]) or size
-        move[f"requests.{resource}"] = format_quantity(resource, min(size, usual) if request is None else size)
+        usual = parse_quantity(DEFAULT_SIZES[f"requests.{resource}"]) or size
+        candidate[f"requests.{resource}"] = format_quantity(resource, min(size, usual) if request is None else size)
     if side == "requests" and limit is not None and limit < size:
-        move[f"limits.{resource}"] = move[field]
-    return move
+        candidate[f"limits.{resource}"] = candidate[field]
+    return candidate
 
 
-def _within(situation: Situation, bound: Bound) -> Move:
+def _within(context: Situation, bound: Bound) -> Candidate:
     side, _, resource = bound.field.partition(".")
-    sent = amount(situation.refused, bound.field)
+    sent = amount(context.refused, bound.field)
     others = max(bound.observed - sent, Decimal()) if bound.observed is not None and sent is not None else 0
-    wanted = amount(situation.draft, bound.field) or _usual(situation.draft, bound.field)
-    size = (min if bound.is_ceiling else max)(wanted, bound.value - others)
+    wanted = amount(context.draft, bound.field) or _default_size(context.draft, bound.field)
+    size = (min if bound.is_maximum else max)(wanted, bound.value - others)
     if size <= 0 or size < _SMALLEST[side].get(resource, 0):
-        return Move()
-    return _sized(situation.draft, bound.field, size, round_up=not bound.is_ceiling)
+        return Candidate()
+    return _sized(context.draft, bound.field, size, round_up=not bound.is_maximum)
 
 
-def _stated(draft: Draft, fields: list[str], text: str) -> Iterator[Move]:
-    """Each amount that the text gives is a floor, a ceiling or our own value said back, so each is worth a try."""
+def _stated(draft: Draft, fields: list[str], text: str) -> Iterator[Candidate]:
+    """Each amount that the text gives may be a minimum, a maximum or the refused value, so each is tried."""
     text = re.sub(r"https?://\S+|\[\d+\]", " ", text)
     amounts: dict[str, list[Decimal]] = {"cpu": [], "bytes": []}
     for word in _QUANTITY.findall(text):
@@ -144,30 +146,34 @@ def _stated(draft: Draft, fields: list[str], text: str) -> Iterator[Move]:
         ][:3]
         for field in fields
     }
-    # What is merely missing gets the usual size first, since a ceiling is no advice to take that much.
+    # A missing field gets the default size first, since a stated maximum may be far more than is needed.
     if any(options.values()) and any(amount(draft, field) is None for field in fields):
-        yield _merged(_sized(draft, field, _usual(draft, field)) for field in fields if amount(draft, field) is None)
+        yield _merged(
+            _sized(draft, field, _default_size(draft, field)) for field in fields if amount(draft, field) is None
+        )
     singles = [(field, size) for field, sizes in options.items() for size in sizes]
-    singles.sort(key=lambda pair: abs((pair[1] / (amount(draft, pair[0]) or _usual(draft, pair[0]))).ln()))
+    singles.sort(key=lambda pair: abs((pair[1] / (amount(draft, pair[0]) or _default_size(draft, pair[0]))).ln()))
     for field, size in singles:
         yield _sized(draft, field, size)
 
 
-def _at(draft: Draft, field: str, sizes: dict[str, str]) -> Move:
+def _at(draft: Draft, field: str, sizes: dict[str, str]) -> Candidate:
     size = parse_quantity(sizes.get(field.partition(".")[2]))
-    return _sized(draft, field, size) if size else Move()
+    return _sized(draft, field, size) if size else Candidate()
 
 
-def _equal(draft: Draft, resource: str, leader: str) -> Move:
-    size = format_quantity(resource, amount(draft, f"{leader}.{resource}") or _usual(draft, f"{leader}.{resource}"))
-    return Move({f"limits.{resource}": size, f"requests.{resource}": size})
+def _equal(draft: Draft, resource: str, from_section: str) -> Candidate:
+    size = format_quantity(
+        resource, amount(draft, f"{from_section}.{resource}") or _default_size(draft, f"{from_section}.{resource}")
+    )
+    return Candidate({f"limits.{resource}": size, f"requests.{resource}": size})
 
 
-def _in_ratio(draft: Draft, resource: str, ratio: Decimal, lower_the_limit: bool) -> Move:
-    limit = amount(draft, f"limits.{resource}") or _usual(draft, f"limits.{resource}")
-    request = amount(draft, f"requests.{resource}") or _usual(draft, f"requests.{resource}")
+def _in_ratio(draft: Draft, resource: str, ratio: Decimal, lower_the_limit: bool) -> Candidate:
+    limit = amount(draft, f"limits.{resource}") or _default_size(draft, f"limits.{resource}")
+    request = amount(draft, f"requests.{resource}") or _default_size(draft, f"requests.{resource}")
     if lower_the_limit:
         limit = min(limit, request * ratio)
     request = max(request, limit / ratio)
     sizes = format_quantity(resource, limit), format_quantity(resource, request, round_up=True)
-    return Move(zip((f"limits.{resource}", f"requests.{resource}"), sizes, strict=True))
+    return Candidate(zip((f"limits.{resource}", f"requests.{resource}"), sizes, strict=True))

@@ -8,12 +8,12 @@ from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.refusals.violation import Violation
 
 
-class Move(dict[str, Any]):
-    """New values for some knobs."""
+class Candidate(dict[str, Any]):
+    """New values for some of the settings in changes.py."""
 
 
-class Guess(Move):
-    """A move that the refusal did not call for in so many words. It is taken back if the pod passes without it."""
+class Guess(Candidate):
+    """A candidate that the refusal did not state. It is removed again if the pod passes without it."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Situation:
     refused: Draft
     # The same, with the repairs already made for the refusal's other violations.
     draft: Draft
-    # The IDs on which the namespace's admitted pods agree, by knob. Asking costs a request.
-    peers: Callable[[], Mapping[str, int]]
+    # The IDs on which the namespace's admitted pods agree, by setting. The first call sends a request.
+    namespace_ids: Callable[[], Mapping[str, int]]
 
 
-Repair = Callable[[Situation], Iterator[Move]]
+Repair = Callable[[Situation], Iterator[Candidate]]

@@ -38,3 +38,13 @@ def test_a_namespace_that_does_not_exist(namespace, cluster):
 def test_doctor_sees_that_egress_without_dns_blocks_it(namespace):
     namespace.apply(policy("closed", {}, policyTypes=["Egress"]))
     assert json.loads(namespace.secure("doctor", "-o", "json").stdout)["dns"]["reachable"] is False
+
+
+def test_egress_rules_as_reach_check_and_shell_see_them(namespace):
+    assert namespace.secure("reach", "--to", "10.9.9.9").returncode == 69
+    namespace.apply(policy("guard", {}, policyTypes=["Egress"], egress=[{"ports": [{"port": 443}]}]))
+    assert namespace.secure("reach", "--to", "8.8.8.8", "--port", "443").returncode == 0
+    assert namespace.secure("reach", "--to", "8.8.8.8", "--port", "80").returncode == 77
+    assert namespace.secure("reach", "--to", "db", "--to-namespace", "kube-system").returncode == 69
+    assert b"egress-without-dns" in namespace.secure("check", f"ns/{namespace.name}").stdout
+    assert b"isolates this pod for egress, with no DNS" in namespace.secure("shell", "--", "true").stderr

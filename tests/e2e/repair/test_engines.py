@@ -7,7 +7,7 @@ from kubernetes.utils import parse_quantity
 
 from tests.harness.admission import stand_ins
 from tests.harness.admission.policy_namespace import DRY_RUN, SHELL, amount, container, effective, pod_level, probes
-from tests.harness.admission.stand_ins import azure_policy, gatekeeper, gke_warden, kubewarden, unknown
+from tests.harness.admission.stand_ins import azure_policy, custom_webhook, gatekeeper, gke_warden, kubewarden
 from tests.harness.cluster.webhook import deny
 
 
@@ -111,7 +111,7 @@ ENGINES = [
     ("gatekeeper", azure_policy, AZURE),
     ("kubewarden", kubewarden, KUBEWARDEN),
     ("gke-warden", gke_warden, WARDEN),
-    ("webhook", unknown, UNKNOWN),
+    ("webhook", custom_webhook, UNKNOWN),
 ]
 
 
@@ -149,7 +149,7 @@ def test_limits_that_gatekeeper_first_asks_for_and_then_finds_too_high(policy_na
 def test_several_engines_at_once(policy_namespace):
     gatekeeper(policy_namespace, {"a": GATEKEEPER["user"], "b": GATEKEEPER["stdin"]})
     kubewarden(policy_namespace, {"c": KUBEWARDEN["root"], "d": KUBEWARDEN["drop"]})
-    unknown(policy_namespace, {"e": UNKNOWN["gid"]})
+    custom_webhook(policy_namespace, {"e": UNKNOWN["gid"]})
     policy_namespace.quota({"limits.memory": "1Gi"})
     outcome = policy_namespace.admitted("shell", "--", "sh", "-c", "touch ~/a && id -u && id -g")
     user, group = map(int, outcome.stdout.split())

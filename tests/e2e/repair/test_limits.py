@@ -15,7 +15,7 @@ from tests.harness.admission.policy_namespace import (
     pod_level,
     probes,
 )
-from tests.harness.admission.stand_ins import gatekeeper, kyverno, unknown
+from tests.harness.admission.stand_ins import custom_webhook, gatekeeper, kyverno
 from tests.harness.cluster.webhook import Verdict, deny
 
 MOST_DRY_RUNS = 50
@@ -44,7 +44,7 @@ ASKED = re.compile(r"\byou (asked|chose|set|gave)\b|\basked for\b", re.IGNORECAS
 )
 def test_the_pod_is_never_loosened(make_policy_namespace, complies, message):
     policy_namespace = make_policy_namespace(level=None)
-    webhook = unknown(policy_namespace, {"rule": (complies, message)})
+    webhook = custom_webhook(policy_namespace, {"rule": (complies, message)})
     assert message in policy_namespace.refused().stderr
     assert all(effective(pod, "runAsNonRoot") for pod in webhook.pods)
 
@@ -116,7 +116,7 @@ PRIORITY = "has(object.spec.priorityClassName) && object.spec.priorityClassName 
     ],
 )
 def test_what_only_the_user_can_supply_is_asked_for(policy_namespace, expression, message, hint):
-    policy_namespace.neighbour("web", 1000)
+    policy_namespace.add_other_pod("web", 1000)
     policy_namespace.cluster.api(
         "PATCH", f"{policy_namespace.namespace.path}/pods/web", {"metadata": {"labels": {"team": "payments"}}}
     )
@@ -141,7 +141,7 @@ def test_following_the_hints_gets_a_pod(policy_namespace):
 
 def test_an_exemption_on_offer_is_not_taken(policy_namespace):
     message = "Denied. To bypass this check, set the label policy.example.com/exempt=true"
-    webhook = unknown(
+    webhook = custom_webhook(
         policy_namespace,
         {"rule": (lambda pod: "policy.example.com/exempt" in pod["metadata"].get("labels", {}), message)},
     )
@@ -175,7 +175,7 @@ def test_a_long_lived_pod_gets_no_idle_probe(policy_namespace):
 
 def test_a_long_lived_pod_is_not_fitted_to_the_quotas_headroom(policy_namespace):
     policy_namespace.quota({"limits.memory": "1Gi"})
-    policy_namespace.neighbour("big", 1000, {"limits": {"memory": "1000Mi"}})
+    policy_namespace.add_other_pod("big", 1000, {"limits": {"memory": "1000Mi"}})
     assert "--memory" in policy_namespace.refused(*DRY_RUN).hints
     assert policy_namespace.admitted().engines == {"quota"}
 

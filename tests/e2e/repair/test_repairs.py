@@ -225,7 +225,7 @@ def test_a_quota_that_needs_sizes(policy_namespace, command):
 
 def test_a_shell_fits_into_what_is_left_of_a_quota(policy_namespace):
     policy_namespace.quota({"requests.cpu": "1", "limits.memory": "1Gi"})
-    policy_namespace.neighbour("big", 1000, {"requests": {"cpu": "980m"}, "limits": {"memory": "984Mi"}})
+    policy_namespace.add_other_pod("big", 1000, {"requests": {"cpu": "980m"}, "limits": {"memory": "984Mi"}})
     pod = policy_namespace.admitted().pod
     assert between("1m", amount(pod, "requests", "cpu"), "20m")
     assert between("8Mi", amount(pod, "limits", "memory"), "40Mi")

@@ -25,7 +25,7 @@ WHO = ("shell", "--", "sh", "-c", "id -u; id -g")
 
 
 @pytest.fixture
-def before(make_policy_namespace, old_cluster):
+def under_psp(make_policy_namespace, old_cluster):
     policy_namespace = make_policy_namespace(old_cluster, level=None, psp=PSP)
     keys = (f"seccomp.security.alpha.kubernetes.io/{key}" for key in ("allowedProfileNames", "defaultProfileName"))
     change = {"metadata": {"annotations": dict.fromkeys(keys, "runtime/default")}}
@@ -39,67 +39,67 @@ def before(make_policy_namespace, old_cluster):
 
 
 @pytest.fixture
-def after(make_policy_namespace, old_cluster):
+def under_kyverno(make_policy_namespace, old_cluster):
     return make_policy_namespace(old_cluster, level=None)
 
 
-def test_under_the_pod_security_policy(before):
-    outcome = before.admitted(*WHO)
-    assert (outcome.stdout.split(), outcome.engines, before.namespace.pods()) == ([str(TOOL)] * 2, {"psp"}, [])
+def test_under_the_pod_security_policy(under_psp):
+    outcome = under_psp.admitted(*WHO)
+    assert (outcome.stdout.split(), outcome.engines, under_psp.namespace.pods()) == ([str(TOOL)] * 2, {"psp"}, [])
 
 
-def test_under_both_engines(before):
-    kyverno(before, PATTERN, MESSAGE)
-    outcome = before.admitted(*WHO)
-    assert (outcome.stdout.split(), before.namespace.pods()) == ([str(TOOL)] * 2, [])
-    pod = before.admitted().pod
+def test_under_both_engines(under_psp):
+    kyverno(under_psp, PATTERN, MESSAGE)
+    outcome = under_psp.admitted(*WHO)
+    assert (outcome.stdout.split(), under_psp.namespace.pods()) == ([str(TOOL)] * 2, [])
+    pod = under_psp.admitted().pod
     assert [pod_level(pod, field) for field in IDS] == [TOOL] * 3
     assert effective(pod, "seccompProfile") == {"type": "RuntimeDefault"}
     assert not effective(pod, "readOnlyRootFilesystem")
 
 
-def test_the_fs_group_that_the_policy_injects_does_not_reach_a_writable_claim(before):
-    assert "--fs-group" in before.refused(*SHELL, "--mount=pvc:data").hints
-    assert pod_level(before.admitted(*SHELL, "--mount=pvc:data:/data:ro").pod, "fsGroup") == TOOL
+def test_the_fs_group_that_the_policy_injects_does_not_reach_a_writable_claim(under_psp):
+    assert "--fs-group" in under_psp.refused(*SHELL, "--mount=pvc:data").hints
+    assert pod_level(under_psp.admitted(*SHELL, "--mount=pvc:data:/data:ro").pod, "fsGroup") == TOOL
 
 
 @pytest.mark.parametrize("kind", ["Policy", "ClusterPolicy"])
-def test_kyverno_alone_with_a_policy_that_the_user_can_read(after, kind):
-    name = kyverno(after, PATTERN, MESSAGE, publish=kind)
-    outcome = after.admitted(*WHO)
+def test_kyverno_alone_with_a_policy_that_the_user_can_read(under_kyverno, kind):
+    name = kyverno(under_kyverno, PATTERN, MESSAGE, publish=kind)
+    outcome = under_kyverno.admitted(*WHO)
     assert (outcome.stdout.split(), outcome.engines) == ([str(TOOL)] * 2, {"kyverno"})
     assert all(name in repair["policy"] for repair in outcome.repairs)
 
 
-def test_the_readable_policy_outranks_older_pods(after):
-    after.neighbour("old", 1000)
-    kyverno(after, PATTERN, MESSAGE, publish="Policy")
-    assert effective(after.admitted().pod, "runAsUser") == TOOL
+def test_the_readable_policy_outranks_older_pods(under_kyverno):
+    under_kyverno.add_other_pod("old", 1000)
+    kyverno(under_kyverno, PATTERN, MESSAGE, publish="Policy")
+    assert effective(under_kyverno.admitted().pod, "runAsUser") == TOOL
 
 
-def test_kyverno_alone_with_only_other_pods_to_go_by(after):
-    kyverno(after, PATTERN, MESSAGE)
+def test_kyverno_alone_with_only_other_pods_to_go_by(under_kyverno):
+    kyverno(under_kyverno, PATTERN, MESSAGE)
     for name in ("web", "cron"):
-        after.neighbour(name, TOOL)
-    assert after.admitted(*WHO).stdout.split() == [str(TOOL)] * 2
+        under_kyverno.add_other_pod(name, TOOL)
+    assert under_kyverno.admitted(*WHO).stdout.split() == [str(TOOL)] * 2
 
 
 @pytest.mark.parametrize("mount", ["pvc:data", "pvc:data:/data:ro", "host:/data/project"])
-def test_other_pods_ids_are_not_borrowed_to_reach_files(after, mount):
-    kyverno(after, PATTERN, MESSAGE)
-    after.neighbour("web", TOOL)
-    assert f"--uid {TOOL}" in after.refused(*SHELL, f"--mount={mount}").hints
+def test_other_pods_ids_are_not_borrowed_to_reach_files(under_kyverno, mount):
+    kyverno(under_kyverno, PATTERN, MESSAGE)
+    under_kyverno.add_other_pod("web", TOOL)
+    assert f"--uid {TOOL}" in under_kyverno.refused(*SHELL, f"--mount={mount}").hints
 
 
-def test_ids_that_other_pods_disagree_on_are_not_borrowed(after):
-    after.neighbour("old", 1000)
-    after.neighbour("web", TOOL)
-    kyverno(after, PATTERN, MESSAGE)
-    assert MESSAGE in after.refused().stderr
+def test_ids_that_other_pods_disagree_on_are_not_borrowed(under_kyverno):
+    under_kyverno.add_other_pod("old", 1000)
+    under_kyverno.add_other_pod("web", TOOL)
+    kyverno(under_kyverno, PATTERN, MESSAGE)
+    assert MESSAGE in under_kyverno.refused().stderr
 
 
-def test_with_nothing_to_go_by_the_flags_are_named_and_work(after):
-    kyverno(after, PATTERN, MESSAGE)
-    assert "--fs-group" in after.refused().hints
-    pod = after.admitted(*SHELL, f"--uid={TOOL}", f"--fs-group={TOOL}").pod
+def test_with_nothing_to_go_by_the_flags_are_named_and_work(under_kyverno):
+    kyverno(under_kyverno, PATTERN, MESSAGE)
+    assert "--fs-group" in under_kyverno.refused().hints
+    pod = under_kyverno.admitted(*SHELL, f"--uid={TOOL}", f"--fs-group={TOOL}").pod
     assert [pod_level(pod, field) for field in IDS] == [TOOL] * 3

@@ -12,7 +12,7 @@ from tests.harness.admission.policy_namespace import PolicyNamespace  # noqa: E4
 
 @pytest.fixture
 def make_policy_namespace(make_namespace) -> Iterator[Callable[..., PolicyNamespace]]:
-    """Takes the arguments of `make_space`."""
+    """Takes the arguments of `make_namespace`."""
     with contextlib.ExitStack() as made:
         yield lambda *args, **options: PolicyNamespace(make_namespace(*args, **options), made)
 

@@ -89,27 +89,27 @@ class PolicyNamespace:
         binding = {"policyName": name, "validationActions": ["Deny"], "matchResources": here}
         self.create(f"{ADMISSION}/validatingadmissionpolicies", {"metadata": {"name": name}, "spec": policy})
         self.create(f"{ADMISSION}/validatingadmissionpolicybindings", {"metadata": {"name": name}, "spec": binding})
-        wait_until(lambda: "denied request" in self._try("configmaps", name))
+        wait_until(lambda: "denied request" in self._dry_run_create("configmaps", name))
         return name
 
     def quota(self, hard: dict[str, str]) -> None:
         quota = {"metadata": {"name": "budget"}, "spec": {"hard": hard | {"secrets": "0"}}}
         self.cluster.api("POST", f"{self.namespace.path}/resourcequotas", quota)
-        wait_until(lambda: "exceeded quota" in self._try("secrets", "canary"))
+        wait_until(lambda: "exceeded quota" in self._dry_run_create("secrets", "canary"))
 
     def limit_range(self, *limits: dict) -> None:
         """Admission asks etcd when it knows of none, so the first one needs no wait."""
         limit_range = {"metadata": {"name": "bounds"}, "spec": {"limits": limits}}
         self.cluster.api("POST", f"{self.namespace.path}/limitranges", limit_range)
 
-    def webhook(self, judge: Judge, *, namespace: str | None = None, **options) -> Webhook:
-        return self._at_close.enter_context(Webhook(self.cluster, namespace or self.namespace.name, judge, **options))
+    def webhook(self, review: Judge, *, namespace: str | None = None, **options) -> Webhook:
+        return self._at_close.enter_context(Webhook(self.cluster, namespace or self.namespace.name, review, **options))
 
     def create(self, collection: str, document: dict) -> None:
         self.cluster.api("POST", collection, document)
         self._at_close.callback(self.cluster.request, "DELETE", f"{collection}/{document['metadata']['name']}")
 
-    def neighbour(self, name: str, user: int, resources: dict | None = None) -> None:
+    def add_other_pod(self, name: str, user: int, resources: dict | None = None) -> None:
         """Someone else's pod. No node suits it, so it takes no room on ours."""
         hardened = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
         app = {"name": "app", "image": "lab.invalid/distroless:1", "securityContext": hardened, "resources": resources}
@@ -145,6 +145,6 @@ class PolicyNamespace:
         assert (len(self.namespace.pods()), self.jobs()) == (before, [])
         return outcome
 
-    def _try(self, resource: str, name: str) -> str:
+    def _dry_run_create(self, resource: str, name: str) -> str:
         path = f"{self.namespace.path}/{resource}?dryRun=All"
         return self.cluster.request("POST", path, {"metadata": {"name": name}}).text

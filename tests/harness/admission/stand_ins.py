@@ -23,11 +23,11 @@ def _broken(pod: dict, rules: dict[str, Rule]) -> dict[str, str]:
 
 
 def gatekeeper(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> Webhook:
-    def judge(pod):
+    def review(pod):
         lines = [f"[{constraint}] {text}" for constraint, text in _broken(pod, rules).items()]
         return deny("\n".join(lines), code=403, reason="Forbidden") if lines else None
 
-    return policy_namespace.webhook(judge, name="validation.gatekeeper.sh")
+    return policy_namespace.webhook(review, name="validation.gatekeeper.sh")
 
 
 def azure_policy(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> Webhook:
@@ -39,11 +39,11 @@ def azure_policy(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> W
 def kubewarden(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> None:
     """One webhook a policy."""
     for key, rule in rules.items():
-        unknown(policy_namespace, {key: rule}, name=f"clusterwide-{key}.kubewarden.admission")
+        custom_webhook(policy_namespace, {key: rule}, name=f"clusterwide-{key}.kubewarden.admission")
 
 
 def gke_warden(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> Webhook:
-    def judge(pod):
+    def review(pod):
         details = {f"[denied by {constraint}]": [text] for constraint, text in _broken(pod, rules).items()}
         message = (
             "GKE Warden rejected the request because it violates one or more constraints.\n"
@@ -52,11 +52,11 @@ def gke_warden(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> Web
         )
         return deny(message, code=400, reason="GKE Warden constraints violations") if details else None
 
-    return policy_namespace.webhook(judge, name="warden-validating.common-webhooks.networking.gke.io")
+    return policy_namespace.webhook(review, name="warden-validating.common-webhooks.networking.gke.io")
 
 
-def unknown(policy_namespace: PolicyNamespace, rules: dict[str, Rule], **options) -> Webhook:
-    """Home-made: it gives its first complaint, and nothing else."""
+def custom_webhook(policy_namespace: PolicyNamespace, rules: dict[str, Rule], **options) -> Webhook:
+    """A webhook of no known engine. It gives the message of the first rule that is broken, and nothing else."""
     return policy_namespace.webhook(lambda pod: next(map(deny, _broken(pod, rules).values()), None), **options)
 
 
@@ -72,7 +72,7 @@ def openshift(policy_namespace: PolicyNamespace, first: int, proxy: Proxy | None
             container(pod)["securityContext"]["runAsUser"] = first
         pod["spec"]["securityContext"].setdefault("fsGroup", first)
 
-    def judge(pod):
+    def review(pod):
         user, group, errors = effective(pod, "runAsUser"), pod_level(pod, "fsGroup"), []
         if group != first:
             errors += [
@@ -92,7 +92,7 @@ def openshift(policy_namespace: PolicyNamespace, first: int, proxy: Proxy | None
             return None
         pod = json.loads(request.body)
         fill_in(pod)
-        if not (verdict := judge(pod)):
+        if not (verdict := review(pod)):
             return None
         message = f'pods "{pod["metadata"]["name"]}" is forbidden: {verdict.status["message"]}'
         return Reply(403, verdict.status | {"apiVersion": "v1", "kind": "Status", "message": message})
@@ -100,7 +100,7 @@ def openshift(policy_namespace: PolicyNamespace, first: int, proxy: Proxy | None
     if proxy:
         proxy.hooks.append(in_the_server)
     policy_namespace.webhook(fill_in, name="scc.security.example.com", mutating=True)
-    policy_namespace.webhook(judge, name="scc.security.example.com")
+    policy_namespace.webhook(review, name="scc.security.example.com")
 
 
 def kyverno_denial(pod: dict, policy: str, rule: str, message: str, path: str) -> Verdict:
@@ -114,7 +114,7 @@ def kyverno(policy_namespace: PolicyNamespace, pattern: dict, message: str, *, p
     """Enforce a pattern, and return the policy's name. `publish` also stores it, as a kind that the user may read."""
     name, rule = f"workloads-{policy_namespace.namespace.name}", "validate-pod-settings"
 
-    def judge(pod):
+    def review(pod):
         path = _mismatch(pod, pattern, "/")
         return kyverno_denial(pod, name, rule, message, path) if path else None
 
@@ -122,7 +122,7 @@ def kyverno(policy_namespace: PolicyNamespace, pattern: dict, message: str, *, p
         match = {"any": [{"resources": {"kinds": ["Pod"], "namespaces": [policy_namespace.namespace.name]}}]}
         rules = [{"name": rule, "match": match, "validate": {"message": message, "pattern": pattern}}]
         _publish(policy_namespace, publish, name, {"validationFailureAction": "Enforce", "rules": rules})
-    policy_namespace.webhook(judge, name=KYVERNO)
+    policy_namespace.webhook(review, name=KYVERNO)
     return name
 
 

@@ -7,12 +7,12 @@ import pytest
 from tests.harness.network_objects import (
     ALL_INGRESS,
     NO_INGRESS,
-    answer_for,
     as_input,
     manifest,
     namespace,
     network_policy,
     pod,
+    reach_result,
 )
 
 
@@ -85,7 +85,7 @@ def test_real_kinds_with_similar_names_are_no_misspelling():
         ("stats.antrea.io/v1alpha1", "NetworkPolicyStats"),
         ("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy"),
     ]
-    assert answer_for([pod("web"), pod("db"), *(manifest(*each, {}) for each in kinds)]).verdict == "allowed"
+    assert reach_result([pod("web"), pod("db"), *(manifest(*each, {}) for each in kinds)]).verdict == "allowed"
 
 
 def test_workloads_with_one_generate_name_all_count():
@@ -94,7 +94,7 @@ def test_workloads_with_one_generate_name_all_count():
         pod("db") | {"metadata": {"generateName": "db-", "labels": {"app": "db", "closed": value}}}
         for value in ("yes", "no")
     )
-    assert answer_for([pod("web"), first, second, service("db"), closed], target="svc/front").verdict == "blocked"
+    assert reach_result([pod("web"), first, second, service("db"), closed], target="svc/front").verdict == "blocked"
 
 
 def test_objects_with_no_namespace_belong_to_the_flag_when_the_input_spans_namespaces(workstation):

@@ -7,10 +7,11 @@ import json
 import pytest
 
 from kubectl_secure.manifests.sources import read_sources
-from kubectl_secure.reach.endpoints import outside
-from kubectl_secure.reach.evaluation import Network
-from kubectl_secure.reach.inventory import Manifests
-from kubectl_secure.reach.ports import ALL, NONE, Ports
+from kubectl_secure.objects.kinds import WORKLOAD_KINDS
+from kubectl_secure.reach.endpoints import outside_endpoint
+from kubectl_secure.reach.evaluation import Evaluator
+from kubectl_secure.reach.files import FileInventory
+from kubectl_secure.reach.ports import ALL_PORTS, NO_PORTS, PortRange, PortSet
 from tests.harness.shared_data import SHARED, shared
 
 CASES = sorted(path.parent.name for path in SHARED.glob("data/network-policy/*/expected.json")) or ["absent"]
@@ -24,13 +25,13 @@ PARTLY_UNKNOWN = {
 
 def ports(text):
     if text == "All Connections":
-        return ALL
-    spans, protocol = [], ""
+        return ALL_PORTS
+    port_ranges, protocol = [], ""
     for part in text.split(","):
-        *named, span = part.split()
-        protocol, ends = named[0] if named else protocol, span.split("-")
-        spans.append((protocol, int(ends[0]), int(ends[-1])))
-    return Ports.of(spans)
+        *named, port_range = part.split()
+        protocol, ends = named[0] if named else protocol, port_range.split("-")
+        port_ranges.append(PortRange(protocol, int(ends[0]), int(ends[-1])))
+    return PortSet.of(port_ranges)
 
 
 def load(case):
@@ -45,20 +46,20 @@ def parts(peer):
 
 
 def every_pair(case, analysers_assumptions=False):
-    """Each of our paths, with the ports that the analyser finds open on it."""
+    """Each of our connections, with the ports that the analyser finds open on it."""
     folder, expected = load(case)
     sources = list(read_sources([str(folder)], recursive=True))
     assert not [error for source in sources for error in source.errors]
-    inventory = Manifests((found.manifest for source in sources for found in source.objects), "default")
+    inventory = FileInventory((found.manifest for source in sources for found in source.objects), "default")
     for pod in inventory.pods(None) if analysers_assumptions else ():
         pod.host_network, pod.addresses = False, (ipaddress.ip_address("fd00::1"),)
-    network, ends = Network(inventory), {}
+    evaluator, ends = Evaluator(inventory), {}
     for peer in {peer for pair in expected for peer in pair}:
         kind, *rest = parts(peer)
         if kind == "External":
-            ends[peer] = [outside(ipaddress.ip_address(end)) for end in rest[0].split("-")]
+            ends[peer] = [outside_endpoint(ipaddress.ip_address(end)) for end in rest[0].split("-")]
         else:
-            ends[peer] = inventory.workload(kind, *rest)
+            ends[peer] = inventory.workload(WORKLOAD_KINDS[kind], *rest)
     listed = {pod for pods in ends.values() for pod in pods}
     ends |= {str(pod): [pod] for pod in inventory.pods(None) if pod not in listed}
     # The analyser cuts the addresses into ranges differently for each direction.
@@ -69,10 +70,10 @@ def every_pair(case, analysers_assumptions=False):
 
     def wanted(pair, source, target):
         rows = itertools.product(covering(pair[0], source), covering(pair[1], target))
-        return Ports.of(span for row in rows for span in expected.get(row, NONE).spans)
+        return PortSet.of(port_range for row in rows for port_range in expected.get(row, NO_PORTS).ranges)
 
     return [
-        (network.path(source, target), wanted(pair, source, target))
+        (evaluator.connection(source, target), wanted(pair, source, target))
         for pair in itertools.permutations(ends, 2)
         for source, target in itertools.product(*map(ends.get, pair))
         if source.namespace or target.namespace
@@ -81,19 +82,21 @@ def every_pair(case, analysers_assumptions=False):
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_pair_under_the_analysers_assumptions(case):
-    for path, wanted in every_pair(case, analysers_assumptions=True):
-        assert (path.open, path.egress.possible & path.ingress.possible) == (wanted, wanted), path
+    for connection, wanted in every_pair(case, analysers_assumptions=True):
+        assert (connection.allowed, connection.egress.possible & connection.ingress.possible) == (wanted, wanted), (
+            connection
+        )
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_pair_agrees_or_is_unknown_for_a_reason(case):
     unknown = 0
-    for path, wanted in every_pair(case):
-        possible = path.egress.possible & path.ingress.possible
-        assert not path.open - wanted, path
-        assert not wanted - possible, path
-        if path.open != possible:
-            assert PARTLY_UNKNOWN[case] in path.egress.doubt + path.ingress.doubt
+    for connection, wanted in every_pair(case):
+        possible = connection.egress.possible & connection.ingress.possible
+        assert not connection.allowed - wanted, connection
+        assert not wanted - possible, connection
+        if connection.allowed != possible:
+            assert PARTLY_UNKNOWN[case] in connection.egress.unknown_reason + connection.ingress.unknown_reason
             unknown += 1
     assert bool(unknown) == (case in PARTLY_UNKNOWN)
 

@@ -16,12 +16,12 @@ from kubectl_secure.refusals.pasted import find_refusals
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.advice import remedy
 from kubectl_secure.repair.fields.identity import stated_ids
+from tests.harness.admission.refusal_fragments import HOOK, PIECES, read_fully
 from tests.harness.shared_data import rows
 
 # The data tells apart some kinds that share an engine.
 ENGINES = {"aks": "gatekeeper", "kyverno-vpol": "kyverno"}
 ENGINES |= dict.fromkeys(("dry-run-unsupported", "webhook-failure"), "webhook")
-HOOK = 'admission webhook "policy.example.com" denied the request: '
 
 
 def summary(violations):
@@ -150,7 +150,7 @@ def test_the_key_of_a_missing_label_is_filled_in(message, key):
 
 
 @pytest.mark.parametrize(
-    ("message", "knob", "first"),
+    ("message", "setting", "first"),
     [
         ("runAsUser must be 1000 and runAsGroup must be 3000", "gid", 3000),
         ("runAsUser, runAsGroup and fsGroup must all be 54005", "uid", 54005),
@@ -164,39 +164,8 @@ def test_the_key_of_a_missing_label_is_filled_in(message, key):
         ("runAsUser, runAsGroup and fsGroup must be 1500, 2000 and 3000 respectively", "fsGroup", 3000),
     ],
 )
-def test_a_stated_id_is_tried_first(message, knob, first):
-    assert stated_ids(Violation("vap", "p", message), knob)[0] == first
-
-
-PIECES = [
-    *(HOOK, 'violates PodSecurity "restricted:latest": ', "ValidatingAdmissionPolicy 'a' denied request: ", "[a-b] "),
-    *("was blocked due to the following policies\n", "unable to validate against any security context constraint: "),
-    *("PodSecurityPolicy: unable to admit pod: [", "exceeded quota: q, requested: cpu=1, used: cpu=", " limited: "),
-    *('GKE Warden rejected "[denied by a]":["', "Policy a failed: ", "maximum cpu usage per Pod is 1", "must specify "),
-    *("spec.containers[0].", "Invalid value", ": ", "failed at path /", "label ", "container ", '"a", ', "\n", "  a:"),
-    *(
-        "<",
-        "[",
-        "{",
-        "(",
-        "'",
-        '\\"',
-        "a",
-        "-",
-        ".",
-        "1",
-        " ",
-        "e [",
-        "image <",
-        "(policy ",
-        "Found at:",
-        "capabilities ",
-    ),
-]
-
-
-def read_fully(text):
-    return [(prose.fields(v), remedy(v), stated_ids(v, "uid")) for v in find_refusals(text)]
+def test_a_stated_id_is_tried_first(message, setting, first):
+    assert stated_ids(Violation("vap", "p", message), setting)[0] == first
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)

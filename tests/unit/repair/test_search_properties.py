@@ -11,7 +11,7 @@ from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.options import Amount, Mount, PodOptions
 from kubectl_secure.refusals.parse import parse_refusal
 from kubectl_secure.repair.advice import refusal
-from kubectl_secure.repair.search import MAX_TRIES, MAX_TRIMS, Negotiation, NoAgreement
+from kubectl_secure.repair.search import MAX_REMOVALS, MAX_TRIES, NoRepairFound, RepairSearch
 
 SUBJECTS = [
     *("runAsUser", "runAsGroup", "fsGroup", "supplementalGroups", "runAsNonRoot", "privileged", "seccompProfile"),
@@ -85,7 +85,7 @@ def check(draft, base, options):
     st.lists(st.lists(st.one_of(SENTENCES, st.just(QUOTA)), min_size=1, max_size=3), min_size=1, max_size=5),
     st.sampled_from([3, 8, 1000]),
 )
-def test_repairs_keep_their_limits(options, purpose, script, relents_after):
+def test_repairs_keep_their_limits(options, purpose, script, admits_after):
     asked = bare_pod("pod", "namespace", "main")
     apply_options(asked, options)
     base = with_defaults(
@@ -95,18 +95,18 @@ def test_repairs_keep_their_limits(options, purpose, script, relents_after):
         lifetime.run_while_attached(base)
     untouched, sent = copy.deepcopy(base), []
 
-    def judge(draft):
+    def dry_run(draft):
         check(draft, base, options)
         sent.append(draft)
-        texts = script[len(sent) % len(script)] if len(sent) < relents_after else []
+        texts = script[len(sent) % len(script)] if len(sent) < admits_after else []
         return [violation for text in texts for violation in parse_refusal(text)]
 
     try:
-        agreement = Negotiation(base, judge, lambda: {"uid": 54005, "gid": 54005}).run(judge(base))
-        assert agreement.draft in sent
-    except NoAgreement as failure:
+        repaired = RepairSearch(base, dry_run, lambda: {"uid": 54005, "gid": 54005}).run(dry_run(base))
+        assert repaired.draft in sent
+    except NoRepairFound as failure:
         assert refusal(failure.violations, base, {}).hints
-    assert len(sent) <= 1 + MAX_TRIES + MAX_TRIMS
+    assert len(sent) <= 1 + MAX_TRIES + MAX_REMOVALS
     assert base == untouched
     if options.mounts:
         assert all(draft.main["securityContext"].get("runAsUser") != 54005 for draft in sent)

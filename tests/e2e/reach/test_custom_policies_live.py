@@ -1,4 +1,4 @@
-"""Foreign policies on a real API server. The CRDs are stand-ins, with the real names and scopes and no schema.
+"""Custom policies on a real API server. The CRDs are stand-ins, with the real names and scopes and no schema.
 
 A cluster-scoped kind makes verdicts unknown for everyone who cannot list it, so these tests have their own cluster.
 """

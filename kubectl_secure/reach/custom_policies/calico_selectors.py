@@ -4,20 +4,21 @@ import re
 from collections import deque
 
 from kubectl_secure.errors import InputError
-from kubectl_secure.objects.selectors import Term
+from kubectl_secure.objects.selectors import Requirement
 
-# Any one of the alternatives matches when all of its terms hold.
-Alternatives = list[tuple[Term, ...]]
+# Any one of the alternatives matches when all of its requirements are met.
+Alternatives = list[tuple[Requirement, ...]]
 
+_NOTHING: Alternatives = []
 _ANYTHING: Alternatives = [()]
-_MOST_ALTERNATIVES = 64
-_MOST_DEPTH = 32
-_MOST_CHARACTERS = 16384
+_MAX_ALTERNATIVES = 64
+_MAX_DEPTH = 32
+_MAX_CHARACTERS = 16384
 _TOKEN = re.compile(r""""[^"]*"|'[^']*'|&&|\|\||[=!]=|[\w./-]+|\S""")
 
 
 def parse_calico_selector(text: str) -> Alternatives:
-    if len(text) > _MOST_CHARACTERS:
+    if len(text) > _MAX_CHARACTERS:
         raise InputError("a selector is too long")
     tokens = deque(_TOKEN.findall(text))
     if not tokens:
@@ -30,9 +31,9 @@ def parse_calico_selector(text: str) -> Alternatives:
 
 def _expression(tokens: deque[str], negated: bool, depth: int) -> Alternatives:
     """Negation is passed down to the comparisons, which swaps && and || on the way."""
-    if depth > _MOST_DEPTH:
+    if depth > _MAX_DEPTH:
         raise InputError("a selector is nested too deeply")
-    combine = _both if negated else _either
+    combine = _and if negated else _or
     result = _conjunction(tokens, negated, depth)
     while _take(tokens, "||"):
         result = combine(result, _conjunction(tokens, negated, depth))
@@ -40,7 +41,7 @@ def _expression(tokens: deque[str], negated: bool, depth: int) -> Alternatives:
 
 
 def _conjunction(tokens: deque[str], negated: bool, depth: int) -> Alternatives:
-    combine = _either if negated else _both
+    combine = _or if negated else _and
     result = _operand(tokens, negated, depth)
     while _take(tokens, "&&"):
         result = combine(result, _operand(tokens, negated, depth))
@@ -59,12 +60,12 @@ def _operand(tokens: deque[str], negated: bool, depth: int) -> Alternatives:
         return _comparison(word, tokens, negated)
     if word == "all":
         _expect(tokens, ")")
-        return [] if negated else _ANYTHING
+        return _NOTHING if negated else _ANYTHING
     if word != "has":
         raise InputError(f"a selector calls {word}()")
     label = _next(tokens)
     _expect(tokens, ")")
-    return [(Term(label, "DoesNotExist" if negated else "Exists"),)]
+    return [(Requirement(label, "DoesNotExist" if negated else "Exists"),)]
 
 
 def _comparison(label: str, tokens: deque[str], negated: bool) -> Alternatives:
@@ -74,25 +75,29 @@ def _comparison(label: str, tokens: deque[str], negated: bool) -> Alternatives:
     if operator in ("contains", "startswith", "endswith"):
         # A label selector cannot test part of a value.
         _string(tokens)
-        return _ANYTHING if negated else [(Term(label, "Exists"),)]
+        return _ANYTHING if negated else [(Requirement(label, "Exists"),)]
     if operator in ("==", "!="):
         values = [_string(tokens)]
     elif operator in ("in", "notin"):
         values = _strings(tokens)
     else:
         raise InputError(f"a selector has the unknown operator {operator!r}")
-    wanted = (operator in ("==", "in")) != negated
+    is_in = (operator in ("==", "in")) != negated
     if not values:
-        return [] if wanted else _ANYTHING
-    return [(Term(label, "In" if wanted else "NotIn", tuple(values)),)]
+        return _NOTHING if is_in else _ANYTHING
+    return [(Requirement(label, "In" if is_in else "NotIn", tuple(values)),)]
 
 
-def _either(left: Alternatives, right: Alternatives) -> Alternatives:
-    return _ANYTHING if len(left) + len(right) > _MOST_ALTERNATIVES else left + right
+def _or(left: Alternatives, right: Alternatives) -> Alternatives:
+    """Past the limit, the result is widened to match everything."""
+    if len(left) + len(right) > _MAX_ALTERNATIVES:
+        return _ANYTHING
+    return left + right
 
 
-def _both(left: Alternatives, right: Alternatives) -> Alternatives:
-    if len(left) * len(right) > _MOST_ALTERNATIVES:
+def _and(left: Alternatives, right: Alternatives) -> Alternatives:
+    """Past the limit, the result is widened by leaving out the right side."""
+    if len(left) * len(right) > _MAX_ALTERNATIVES:
         return left
     return [first + second for first in left for second in right]
 

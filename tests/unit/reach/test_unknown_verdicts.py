@@ -8,12 +8,12 @@ from tests.harness.network_objects import (
     ALL_INGRESS,
     NO_EGRESS,
     NO_INGRESS,
-    answer_for,
     as_input,
     manifest,
     namespace,
     network_policy,
     pod,
+    reach_result,
 )
 
 
@@ -68,7 +68,7 @@ NOT_PROD = {"namespaceSelector": {"matchExpressions": [{"key": "env", "operator"
     ],
 )
 def test_verdicts(objects, verdict):
-    assert answer_for(objects).verdict == verdict
+    assert reach_result(objects).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_verdicts(objects, verdict):
     ],
 )
 def test_a_pod_and_its_own_node(source, target, verdict):
-    assert answer_for([PLACED_WEB, PLACED_DB, NO_INGRESS, NO_EGRESS], source, target).verdict == verdict
+    assert reach_result([PLACED_WEB, PLACED_DB, NO_INGRESS, NO_EGRESS], source, target).verdict == verdict
 
 
 def test_the_suggested_rule_opens_the_path_from_a_host_network_pod(workstation):
@@ -89,7 +89,7 @@ def test_the_suggested_rule_opens_the_path_from_a_host_network_pod(workstation):
     done = workstation("reach", "web", "--to", "db", "--port=80", "-f", "-", "-o", "json", input=given)
     (suggestion,) = json.loads(done.stdout)["paths"][0]["toOpen"]
     opened = network_policy({"ingress": [json.loads(suggestion.partition(": ")[2])]})
-    assert answer_for([HOST_WEB_APART, PLACED_DB, opened]).verdict == "allowed"
+    assert reach_result([HOST_WEB_APART, PLACED_DB, opened]).verdict == "allowed"
 
 
 def test_a_load_balancer_is_not_an_outside_address(workstation):

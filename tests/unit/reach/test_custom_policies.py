@@ -6,18 +6,17 @@ import random
 
 import pytest
 
-from kubectl_secure.reach.calico_selectors import parse_calico_selector
-from kubectl_secure.reach.foreign_kinds import FOREIGN_KINDS
-from kubectl_secure.reach.ports import PROTOCOLS, Ports
+from kubectl_secure.reach.custom_policies.calico_selectors import parse_calico_selector
+from kubectl_secure.reach.custom_policies.kinds import CUSTOM_KINDS
 from tests.harness.network_objects import (
     ALL_INGRESS,
     NO_EGRESS,
     NO_INGRESS,
-    answer_for,
     as_input,
     manifest,
     namespace,
     pod,
+    reach_result,
 )
 
 BASE = [
@@ -191,33 +190,33 @@ TO_OUTSIDE = [
 ]
 
 
-@pytest.mark.parametrize(("foreign", "verdicts"), BETWEEN_PODS)
-def test_between_pods(foreign, verdicts):
-    assert tuple(answer_for([*BASE, foreign, *more]).verdict for more in ([], [NO_INGRESS])) == verdicts
+@pytest.mark.parametrize(("custom", "verdicts"), BETWEEN_PODS)
+def test_between_pods(custom, verdicts):
+    assert tuple(reach_result([*BASE, custom, *more]).verdict for more in ([], [NO_INGRESS])) == verdicts
 
 
-@pytest.mark.parametrize(("foreign", "verdicts"), TO_OUTSIDE)
-def test_to_an_outside_address(foreign, verdicts):
-    assert tuple(answer_for([*BASE, foreign, *more], target=OUTSIDE).verdict for more in ([], [NO_EGRESS])) == verdicts
+@pytest.mark.parametrize(("custom", "verdicts"), TO_OUTSIDE)
+def test_to_an_outside_address(custom, verdicts):
+    assert tuple(reach_result([*BASE, custom, *more], target=OUTSIDE).verdict for more in ([], [NO_EGRESS])) == verdicts
 
 
 def test_a_network_policy_overrides_only_the_baseline_tier():
-    for foreign in (baseline("Deny"), tiered("Deny", "Baseline"), antrea("Drop", tier="Baseline")):
-        assert answer_for([*BASE, foreign, ALL_INGRESS]).verdict == "allowed"
-    assert answer_for([*BASE, admin("Deny"), ALL_INGRESS]).verdict == "unknown"
+    for custom in (baseline("Deny"), tiered("Deny", "Baseline"), antrea("Drop", tier="Baseline")):
+        assert reach_result([*BASE, custom, ALL_INGRESS]).verdict == "allowed"
+    assert reach_result([*BASE, admin("Deny"), ALL_INGRESS]).verdict == "unknown"
 
 
 def test_a_policy_on_nodes_concerns_a_host_network_pod():
     on_nodes = manifest("cilium.io/v2", "CiliumClusterwideNetworkPolicy", "{nodeSelector: {}, ingress: [{}]}")
-    for foreign in (on_nodes, antrea("Drop", {"nodeSelector": {}}), calico_global("role == 'node'")):
-        assert answer_for([pod("web"), pod("db", hostNetwork=True), foreign]).verdict == "unknown"
+    for custom in (on_nodes, antrea("Drop", {"nodeSelector": {}}), calico_global("role == 'node'")):
+        assert reach_result([pod("web"), pod("db", hostNetwork=True), custom]).verdict == "unknown"
 
 
-@pytest.mark.parametrize("kind", FOREIGN_KINDS, ids=str)
+@pytest.mark.parametrize("kind", CUSTOM_KINDS, ids=str)
 @pytest.mark.parametrize("spec", [None, "text", {"egress": 1, "podSelector": 1}])
 def test_a_policy_that_is_not_understood_is_not_ruled_out(kind, spec):
-    foreign = manifest(f"{kind.group}/v1", kind.name, None) | {"spec": spec}
-    assert answer_for([*BASE, foreign], target=OUTSIDE).verdict == "unknown"
+    custom = manifest(f"{kind.group}/v1", kind.name, None) | {"spec": spec}
+    assert reach_result([*BASE, custom], target=OUTSIDE).verdict == "unknown"
 
 
 def test_the_policy_is_named(workstation):
@@ -264,11 +263,11 @@ COMPARISONS = {
 }
 
 
-def expression(chance, depth):
+def expression(rng, depth):
     if not depth:
-        return chance.choice(list(COMPARISONS.items()))
-    (one, first), (two, second), (three, third) = (expression(chance, chance.randrange(depth)) for _ in range(3))
-    return chance.choice(
+        return rng.choice(list(COMPARISONS.items()))
+    (one, first), (two, second), (three, third) = (expression(rng, rng.randrange(depth)) for _ in range(3))
+    return rng.choice(
         [
             (f"!({one})", lambda labels: not first(labels)),
             (f"({one} && {two})", lambda labels: first(labels) and second(labels)),
@@ -278,26 +277,12 @@ def expression(chance, depth):
 
 
 def test_a_calico_selector_is_never_narrowed():
-    chance = random.Random(1)
+    rng = random.Random(1)
     values = list(itertools.product(["x", "y", "z", None], repeat=2))
     for _ in range(300):
-        text, truth = expression(chance, 3)
+        text, truth = expression(rng, 3)
         alternatives = parse_calico_selector(text)
         for pair in values:
             labels = {key: value for key, value in zip("ab", pair, strict=True) if value}
-            matched = any(all(term.holds(labels) for term in terms) for terms in alternatives)
+            matched = any(all(each.matches(labels) for each in requirements) for requirements in alternatives)
             assert matched >= truth(labels) if "starts" in text else matched == truth(labels), (text, labels)
-
-
-def test_subtracting_ports():
-    chance = random.Random(1)
-
-    def some():
-        return Ports.of((chance.choice(PROTOCOLS), *sorted(chance.choices(range(1, 20), k=2))) for _ in range(4))
-
-    def members(ports):
-        return {(protocol, port) for protocol, first, last in ports.spans for port in range(first, last + 1)}
-
-    for _ in range(200):
-        left, right = some(), some()
-        assert members(left - right) == members(left) - members(right)

@@ -1,6 +1,6 @@
-"""A rule of a foreign policy: one that filters traffic and is not Kubernetes's NetworkPolicy.
+"""A rule of a custom policy, in one form for all kinds.
 
-Foreign policies are not evaluated. They are read only far enough to rule them out, so each field of a rule may cover
+Custom policies are not evaluated. They are read only far enough to rule them out, so each field of a rule may cover
 more than the policy does, and must never cover less.
 """
 
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 
 from kubectl_secure.objects.selectors import Selector
-from kubectl_secure.reach.policies import Block, Peer
-from kubectl_secure.reach.ports import ALL, Ports
+from kubectl_secure.reach.policies import Direction, IPBlock, PodPeer
+from kubectl_secure.reach.ports import ALL_PORTS, PortSet
 
-EVERY_POD = Peer(Selector(), Selector())
+EVERY_POD = PodPeer(Selector(), Selector())
 
 
 class Effect(Flag):
@@ -24,24 +24,27 @@ class Effect(Flag):
     ALLOW = auto()
 
 
-class Peers(Enum):
-    ANYONE = auto()
+class Wildcard(Enum):
+    ANY_PEER = auto()
     # Any address may be a node's, except that of a pod on the pod network.
-    NODES = auto()
+    ANY_NODE = auto()
+
+
+CustomPeer = PodPeer | IPBlock | Wildcard
 
 
 @dataclass(frozen=True, slots=True)
-class ForeignRule:
-    way: str
+class CustomRule:
+    direction: Direction
     effect: Effect
     # The pods that it may select, among those of its policy's namespace if it has one.
-    subjects: tuple[Peer, ...] = (EVERY_POD,)
+    subjects: tuple[PodPeer, ...] = (EVERY_POD,)
     # It may select nodes, and with them the pods that have hostNetwork.
-    on_nodes: bool = False
-    # The other end. A Peer here always has a selector for namespaces.
-    peers: tuple[Peer | Block | Peers, ...] = (Peers.ANYONE,)
-    # It has no say in traffic to a pod on the pod network.
+    selects_nodes: bool = False
+    # The other end. A PodPeer here always has a selector for namespaces.
+    peers: tuple[CustomPeer, ...] = (Wildcard.ANY_PEER,)
+    # It does not apply to traffic to a pod on the pod network.
     outside_only: bool = False
-    ports: Ports = ALL
+    ports: PortSet = ALL_PORTS
     # What the user is told when it may apply.
-    sentence: str = ""
+    message: str = ""

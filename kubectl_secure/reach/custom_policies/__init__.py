@@ -1,0 +1,1 @@
+"""Network policies that are custom resources, such as Cilium's, Calico's and AdminNetworkPolicy."""
