@@ -7,9 +7,12 @@ from typing import Any
 
 def jwt_claims(token: str) -> dict[str, Any]:
     """Empty for a token that is no JWT."""
+    parts = token.split(".")
+    if len(parts) < 2:
+        return {}
     try:
-        claims = json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
-    except (ValueError, IndexError):
+        claims = json.loads(urlsafe_b64decode(parts[1] + "=="))
+    except ValueError:
         return {}
     return claims if isinstance(claims, dict) else {}
 

@@ -14,6 +14,7 @@ import click
 
 from kubectl_secure.cli.argv import Command, split_at_command
 from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
+from kubectl_secure.cli.group import Subcommand
 from kubectl_secure.cli.main import COMMANDS, NOMAD, nomad_program
 
 DEADLINE_SECONDS = 2.0
@@ -69,8 +70,12 @@ def _answer(words: list[str]) -> Answer:
 
 
 def _load(module: str) -> click.Command:
-    command: click.Command = importlib.import_module(f"kubectl_secure.cli.{module.replace('-', '_')}").command
+    command: click.Command = importlib.import_module(f"kubectl_secure.cli.{module}").command
     return command
+
+
+def _summaries(subcommands: Mapping[str, Subcommand]) -> dict[str, str]:
+    return {name: subcommand.summary for name, subcommand in subcommands.items()}
 
 
 def _auth(typed: list[str], last: str) -> Answer:
@@ -78,26 +83,26 @@ def _auth(typed: list[str], last: str) -> Answer:
 
     name, rest = split_at_command(typed)
     if name is None:
-        return _choose(SUBCOMMANDS, rest, last)
+        return _choose(_summaries(SUBCOMMANDS), rest, last)
     if name not in SUBCOMMANDS:
         return _NOTHING
     if name != "setup":
-        return _within(_load(f"auth.{name}"), name, rest, last)
-    from kubectl_secure.cli.sources.command import SOURCES
+        return _within(SUBCOMMANDS[name].load(), name, rest, last)
+    from kubectl_secure.cli.sources.command import SOURCE_COMMANDS
 
     for index in range(len(rest)):
         if split_at_command(rest[: index + 1])[0] is not None:
             return _source(rest[index:], last)
-    return _within(_load("auth.setup"), name, rest, last, SOURCES)
+    return _within(SUBCOMMANDS[name].load(), name, rest, last, _summaries(SOURCE_COMMANDS))
 
 
 def _source(typed: list[str], last: str) -> Answer:
-    from kubectl_secure.cli.sources.command import SOURCES
+    from kubectl_secure.cli.sources.command import SOURCE_COMMANDS
 
     if not typed:
-        return _described(SOURCES, last)
+        return _described(_summaries(SOURCE_COMMANDS), last)
     name, *rest = typed
-    return _within(_load(f"sources.{name}"), name, rest, last) if name in SOURCES else _NOTHING
+    return _within(SOURCE_COMMANDS[name].load(), name, rest, last) if name in SOURCE_COMMANDS else _NOTHING
 
 
 def _choose(commands: Mapping[str, str], typed: list[str], last: str) -> Answer:

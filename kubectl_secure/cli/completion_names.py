@@ -9,10 +9,9 @@ from kubectl_secure.api.authentication import Authenticator
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.workloads import KINDS, get_workload
 from kubectl_secure.config import Config, load_config
-from kubectl_secure.credentials import hit
-from kubectl_secure.credentials.stanza import Stanza, variables
+from kubectl_secure.credentials import fast_path
+from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.exec_credential import EXEC_INFO
 from kubectl_secure.kubeconfig import load
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.resolve import Target, locate, resolve
@@ -141,8 +140,7 @@ def _live_token(target: Target) -> str:
     """The token that our own `credential` would give from memory."""
     if not (stanza := Stanza.of(target.identity.entry)):
         return ""
-    spec = {"cluster": Authenticator(target).cluster_info()} if stanza.wants_cluster else {}
-    request = json.dumps({"kind": "ExecCredential", "apiVersion": stanza.api_version, "spec": spec}, default=str)
-    with variables(dict(stanza.environment) | {EXEC_INFO: request}):
-        answer = hit.answer(stanza.arguments)
+    cluster = Authenticator(target).cluster_info() if stanza.wants_cluster else None
+    with stanza.in_environment(cluster):
+        answer = fast_path.cached_response(stanza.arguments)
     return str(json.loads(answer)["status"]["token"]) if answer else ""

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from kubectl_secure import __version__
-from kubectl_secure.cli.argv import Command, split_at_command
+from kubectl_secure.cli.argv import split_at_command
 from kubectl_secure.errors import Failure, Interrupted, Refused, Unavailable, UsageError, nearest
 from kubectl_secure.session.report import Report
 from kubectl_secure.terminal.console import console
@@ -31,8 +31,6 @@ COMMANDS = {
     "cleanup": "Remove the pods that dead clients left behind",
 }
 NOMAD = {"nomad": "Check that a Nomad token may run a job (an optional plugin)"}
-# These have a `main` instead, which reads the words that follow.
-_WITH_SUBCOMMANDS = ("auth", "credential")
 _HELP = """\
 Usage: {program} COMMAND [FLAGS]
 
@@ -115,9 +113,7 @@ def _dispatch(argv: list[str], report: Report) -> int:
         raise UsageError(f"unknown command {name!r}; {nearest(name, COMMANDS)}")
     module = importlib.import_module(f"kubectl_secure.cli.{name}")
     try:
-        if name in _WITH_SUBCOMMANDS:
-            return int(module.main(arguments))
-        command: Command = module.command
+        command: click.Command = module.command
         with command.make_context(f"{PROGRAM} {name}", arguments, obj=report) as context:
             return int(command.invoke(context) or 0)
     except click.exceptions.Exit as done:

@@ -1,4 +1,4 @@
-"""Requests to an issuer that is not the cluster. They carry secrets, so where they go and what is told is strict."""
+"""Requests to an issuer that is not the cluster. They carry secrets, so redirects and error messages are limited."""
 
 import http.client
 import os
@@ -19,7 +19,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError, InsecureRequestWarning
 
 from kubectl_secure import __version__
-from kubectl_secure.api.tls import trust_system_roots
+from kubectl_secure.api.tls import client_context, trust_certificates, trust_system_roots
 from kubectl_secure.errors import Unavailable, UsageError
 from kubectl_secure.kubeconfig.load import Entry
 from kubectl_secure.kubeconfig.proxies import choose_proxy
@@ -29,7 +29,6 @@ REQUEST_SECONDS = 30.0
 MAX_BODY_BYTES = 2**21
 _CONNECT_SECONDS = 10.0
 _REDIRECTS = 5
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 _HARMLESS_HEADERS = {"accept", "user-agent"}
 
 
@@ -74,7 +73,7 @@ class Web:
             raise Unavailable(f"{server} gave no answer in {seconds:g} s") from None
         except (OSError, ValueError, HTTPError, http.client.HTTPException) as error:
             # Neither chained nor quoted: these errors repeat the URL's query and the values of headers.
-            raise _explained(server, error) from None
+            raise _connection_failure(server, error) from None
 
     def _exchange(self, request: requests.PreparedRequest, deadline: float, follow: bool) -> requests.Response:
         for _ in range(_REDIRECTS + 1):
@@ -84,7 +83,8 @@ class Web:
             if not (follow and response.is_redirect and repeatable):
                 return response
             destination = urljoin(response.url, response.headers["Location"])
-            here, there = origin(response.url), origin(destination)
+            here = origin(response.url)
+            there = origin(destination)
             if there != here and (_may_hold_secret(request) or not there.startswith("https:")):
                 raise Unavailable(
                     f"{here} redirects to {there}, and the request is not sent on to another server",
@@ -111,25 +111,40 @@ class Web:
         return response
 
     def _proxies(self, url: str) -> dict[str, str]:
-        parts, address = urlsplit(url), self._proxy_url
+        parts = urlsplit(url)
+        address = self._proxy_url
         secure = parts.scheme == "https"
         port = parts.port or (443 if secure else 80)
-        if not address and (proxy := choose_proxy(Entry("cluster"), secure, parts.hostname or "", port)):
-            address = os.environ[proxy.setting.removeprefix("$")]
         if not address:
-            return {}
+            proxy = choose_proxy(Entry("cluster"), secure, parts.hostname or "", port)
+            if not proxy:
+                return {}
+            address = os.environ[proxy.setting.removeprefix("$")]
+        if "://" not in address:
+            address = f"http://{address}"
         # Go leaves the name for a SOCKS proxy to resolve, which requests does only for socks5h.
-        return {"all": re.sub("^socks5:", "socks5h:", address) if "://" in address else f"http://{address}"}
+        return {"all": re.sub("^socks5:", "socks5h:", address)}
 
 
 def origin(url: str) -> str:
     """The scheme, host and port: the part of a URL that is safe to show."""
     with suppress(ValueError):
         parts = urlsplit(url)
-        if (default := {"http": 80, "https": 443}.get(parts.scheme)) and (host := parts.hostname):
-            port = "" if parts.port in (None, default) else f":{parts.port}"
-            return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+        default_port = {"http": 80, "https": 443}.get(parts.scheme)
+        if default_port and parts.hostname:
+            host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+            port = "" if parts.port in (None, default_port) else f":{parts.port}"
+            return f"{parts.scheme}://{host}{port}"
     raise Unavailable("a server's address is not a valid http:// or https:// URL")
+
+
+def json_object(response: requests.Response) -> dict[str, Any]:
+    """Empty unless the body is a JSON object."""
+    try:
+        body = response.json()
+    except (ValueError, RecursionError):
+        return {}
+    return body if isinstance(body, dict) else {}
 
 
 def _may_hold_secret(request: requests.PreparedRequest) -> bool:
@@ -153,21 +168,14 @@ class _Adapter(HTTPAdapter):
 
 
 def _context(ca_files: Sequence[str], ca_data: Sequence[str], insecure: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Strict checking rejects many private authorities that Go accepts. Go also lets an intermediate be the anchor.
-    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.hostname_checks_common_name = False
+    context = client_context(insecure=insecure)
     if insecure:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
         # The user asked for this, and a warning on stderr breaks the callers that parse it.
         warnings.simplefilter("ignore", InsecureRequestWarning)
     elif ca_files or ca_data:
         for label, pem in _authorities(ca_files, ca_data):
-            try:
-                context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(pem)).decode())
-            except (ssl.SSLError, ValueError):
-                raise UsageError(f"{label} holds no valid PEM certificate") from None
+            if not trust_certificates(context, pem):
+                raise UsageError(f"{label} holds no valid PEM certificate")
     else:
         trust_system_roots(context)
     return context
@@ -187,10 +195,12 @@ def _authorities(ca_files: Sequence[str], ca_data: Sequence[str]) -> Iterator[tu
             raise UsageError("the certificate authority's data is not base64") from None
 
 
-def _explained(server: str, error: BaseException) -> Unavailable:
-    causes = [error]
-    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+def _connection_failure(server: str, error: BaseException) -> Unavailable:
+    causes: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause and cause not in causes:
         causes.append(cause)
+        cause = cause.__cause__ or cause.__context__
     reason = "the connection broke, or the answer was not HTTP"
     if isinstance(error, ValueError):
         reason = "its address, the proxy's address or a header is not valid"

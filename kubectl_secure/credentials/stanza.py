@@ -1,4 +1,4 @@
-"""The `exec` stanza that calls us: recognise one, write one, and stand in its environment."""
+"""The `exec` stanza that calls us: recognise one, write one, and run code in its environment."""
 
 import contextlib
 import json
@@ -12,10 +12,17 @@ from kubectl_secure.kubeconfig.load import Entry
 
 PROGRAM = "kubectl-secure"
 INSTALL_HINT = f"Install {PROGRAM}. If it has only moved, run: kubectl secure auth setup"
-# client-go skips a plugin when it has any of these, and refuses one beside an auth-provider.
-SHADOWS = (
-    *("token", "tokenFile", "username", "password", "auth-provider"),
-    *("client-certificate", "client-certificate-data", "client-key", "client-key-data"),
+# client-go skips a user's plugin when the user has any of these, and refuses a plugin beside an auth-provider.
+CONFLICTING_FIELDS = (
+    "token",
+    "tokenFile",
+    "username",
+    "password",
+    "auth-provider",
+    "client-certificate",
+    "client-certificate-data",
+    "client-key",
+    "client-key-data",
 )
 
 
@@ -32,13 +39,13 @@ class Stanza:
         """None unless the user's plugin is this program."""
         stanza = user.child("exec")
         words = [os.path.basename(stanza.text("command")), *stanza.texts("args")]
-        for lead in ([PROGRAM, "credential"], ["kubectl", "secure", "credential"]):
-            if words[: len(lead)] == lead:
-                return cls.succeeding(user, words[len(lead) :], stanza.text("apiVersion"))
+        for prefix in ([PROGRAM, "credential"], ["kubectl", "secure", "credential"]):
+            if words[: len(prefix)] == prefix:
+                return cls.for_user(user, words[len(prefix) :], stanza.text("apiVersion") or V1BETA1)
         return None
 
     @classmethod
-    def succeeding(cls, user: Entry, arguments: list[str], api_version: str = V1BETA1) -> "Stanza":
+    def for_user(cls, user: Entry, arguments: list[str], api_version: str = V1BETA1) -> "Stanza":
         """With the variables and cluster info that the user's present plugin gets, whichever that is."""
         stanza = user.child("exec")
         environment = tuple((item.text("name"), item.text("value")) for item in stanza.children("env"))
@@ -47,28 +54,23 @@ class Stanza:
         return cls(arguments, environment, stanza.boolean("provideClusterInfo"), api_version)
 
     def fields(self, command: str) -> dict[str, Any]:
-        """v1beta1, because that is our answer to the clients that do not say which version they want."""
-        optional = {
-            "env": [{"name": name, "value": value} for name, value in self.environment],
-            "provideClusterInfo": self.wants_cluster,
-        }
-        return {
-            "apiVersion": V1BETA1,
-            "command": command,
-            "args": ["credential", *self.arguments],
-            **{key: value for key, value in optional.items() if value},
-            "interactiveMode": "IfAvailable",
-            "installHint": INSTALL_HINT,
-        }
+        """It says v1beta1, because that is our answer to the clients that do not say which version they want."""
+        fields: dict[str, Any] = {"apiVersion": V1BETA1, "command": command, "args": ["credential", *self.arguments]}
+        if self.environment:
+            fields["env"] = [{"name": name, "value": value} for name, value in self.environment]
+        if self.wants_cluster:
+            fields["provideClusterInfo"] = True
+        return fields | {"interactiveMode": "IfAvailable", "installHint": INSTALL_HINT}
 
-    def entered(self) -> contextlib.AbstractContextManager[None]:
+    def in_environment(self, cluster: Mapping[str, Any] | None = None) -> contextlib.AbstractContextManager[None]:
         """Our own environment, as it would be had kubectl started us. A source may pick its identity by it."""
-        request = json.dumps({"kind": "ExecCredential", "apiVersion": self.api_version or V1BETA1, "spec": {}})
-        return variables(dict(self.environment) | {EXEC_INFO: request})
+        spec = {"cluster": cluster} if cluster else {}
+        request = json.dumps({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec}, default=str)
+        return changed_environment(dict(self.environment) | {EXEC_INFO: request})
 
 
 @contextlib.contextmanager
-def variables(changes: Mapping[str, str]) -> Iterator[None]:
+def changed_environment(changes: Mapping[str, str]) -> Iterator[None]:
     before = dict(os.environ)
     os.environ.update(changes)
     try:

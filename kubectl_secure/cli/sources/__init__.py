@@ -1,1 +1,1 @@
-"""One file a source: its flags. Each `command` returns the source that they describe."""
+"""The click commands of the credential sources."""

@@ -1,61 +1,86 @@
-"""The flags that every source takes, and the reading of a whole `credential` command line."""
+"""A credential source as a click command, made from the flags that the source declares."""
 
-import importlib
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from kubectl_secure.cli.argv import Command
-from kubectl_secure.credentials.broker import Call
-from kubectl_secure.errors import UsageError, nearest
-from kubectl_secure.exec_credential import V1, V1BETA1
+from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
+from kubectl_secure.cli.group import Subcommand
+from kubectl_secure.credentials.call import Call, flags_of, parse_call
+from kubectl_secure.credentials.sources.base import Source
+from kubectl_secure.credentials.sources.flags import TRAILING_WORDS, Flag, find_flags
+from kubectl_secure.credentials.sources.table import SOURCES
 from kubectl_secure.terminal.console import console
-
-# Each is the `command` of the module of that name, imported only when it is the one asked for.
-SOURCES = {
-    "oidc": "Log in to an OpenID Connect provider",
-    "service-account": "Request a service account's token through another context",
-    "certificate": "Request a client certificate for a key made here",
-    "vault": "Get a token from Vault's Kubernetes secrets engine",
-    "cache": "Cache the answer of any other exec plugin",
-}
-_VERSIONS = {"v1": V1, "v1beta1": V1BETA1}
+from kubectl_secure.terminal.signals import Interrupts
 
 
 class SourceCommand(Command):
-    """Its callback returns a Source, and does no I/O."""
+    """click gives the help and the completions. The source's own parser reads the flags, as it does a stanza's."""
 
-    def __init__(self, *args: Any, cluster: bool = False, **kwargs: Any) -> None:
-        super().__init__(*args, cluster=cluster, **kwargs)
-        self.params += [
-            click.Option(
-                ["--token-cache-storage"],
-                type=click.Choice(["auto", "keyring", "memory", "disk", "none"]),
-                default="auto",
-                help="auto is the keyring, or memory where there is none. disk is plain files.",
-            ),
-            click.Option(["--account"], default="", metavar="NAME", help="Keep a separate login under this name."),
-            click.Option(["--force-refresh"], is_flag=True, default=None, help="Get a new credential on every call."),
-            click.Option(
-                ["--api-version"], type=click.Choice(list(_VERSIONS)), help="For a caller that states none (v1beta1)."
-            ),
-        ]
-        if not cluster:
-            self.params.append(click.Option(["-v", "--v", "verbosity"], type=int, metavar="[LEVEL]", help="Say more."))
+    def __init__(self, source_type: type[Source[Any]]) -> None:
+        self._source_type = source_type
+        flags = [flag for flag in flags_of(source_type) if flag.name != TRAILING_WORDS]
+        if source_type.uses_context:
+            kubectl_names = {name for option in GLOBAL_OPTIONS for name in option.opts}
+            flags = [flag for flag in flags if flag.name not in kubectl_names]
+        super().__init__(
+            source_type.kind,
+            callback=_print_credential,
+            params=[_option(flag) for flag in flags],
+            help=source_type.help,
+            options_metavar=source_type.usage,
+            cluster=source_type.uses_context,
+        )
+
+    def asks_for_help(self, words: list[str]) -> bool:
+        return any(word.name in ("-h", "--help") for word, _ in find_flags(words, flags_of(self._source_type)))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        if self.asks_for_help(args):
+            return super().parse_args(ctx, ["--help"])
+        ctx.params = {"call": parse_call([self._source_type.kind, *args])}
+        return []
+
+    def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """As a stanza spells it, by whichever command the help was reached."""
+        formatter.write_usage(f"kubectl-secure credential {self.name}", self._source_type.usage)
 
 
-def pinned_version(params: dict[str, Any]) -> str | None:
-    return _VERSIONS.get(params["api_version"])
+def _option(flag: Flag) -> click.Option:
+    if flag.is_switch:
+        return click.Option(flag.names, is_flag=True, default=None, help=flag.help, hidden=not flag.help)
+    # Completion knows by this name that -v needs no value.
+    names = [*flag.names, "verbosity"] if flag.short_name == "-v" else flag.names
+    return click.Option(
+        names,
+        type=click.Choice(flag.choices) if flag.choices else None,
+        metavar=flag.metavar or None,
+        required=flag.required,
+        multiple=flag.repeatable,
+        help=flag.help,
+        hidden=not flag.help,
+    )
 
 
-def parse_call(arguments: list[str]) -> Call:
-    """From the words that follow `credential`."""
-    if not arguments or arguments[0] not in SOURCES:
-        given = f"unknown source {arguments[0]!r}; {nearest(arguments[0], SOURCES)}" if arguments else ""
-        raise UsageError(given or f"give a source: {', '.join(SOURCES)}")
-    command = importlib.import_module(f"kubectl_secure.cli.sources.{arguments[0].replace('-', '_')}").command
-    with command.make_context(f"kubectl-secure credential {arguments[0]}", arguments[1:]) as context:
-        source, params = command.invoke(context), context.params
-    console.verbosity = params["verbosity"] or 0
-    storage, force = params["token_cache_storage"], bool(params["force_refresh"])
-    return Call(list(arguments), source, storage, params["account"], force, pinned_version(params))
+def _print_credential(call: Call) -> None:
+    from kubectl_secure.credentials.broker import exec_credential
+
+    console.verbosity = call.options.verbosity
+    with Interrupts(None).installed() as interrupts:
+        response = exec_credential(call, interrupts.postponed)
+    click.echo(response, nl=False)
+
+
+@dataclass(frozen=True)
+class SourceSubcommand(Subcommand):
+    """Its `location` is the source's name in the table of sources."""
+
+    def load(self) -> SourceCommand:
+        return SourceCommand(SOURCES[self.location])
+
+
+SOURCE_COMMANDS = {kind: SourceSubcommand(kind, source_type.summary) for kind, source_type in SOURCES.items()}

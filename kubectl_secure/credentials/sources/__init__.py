@@ -1,1 +1,1 @@
-"""One file a source of credentials."""
+"""The sources of credentials. `base.py` says what a source is, and `table.py` lists them."""

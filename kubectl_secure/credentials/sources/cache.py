@@ -1,4 +1,4 @@
-"""Cache another exec plugin's answer, for as long as it is known that the plugin would pick the same account."""
+"""Cache another exec plugin's credential, for as long as it is known that the plugin would pick the same account."""
 
 import hashlib
 import math
@@ -6,61 +6,107 @@ import os
 import shutil
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from kubectl_secure.api.expiry import certificate_expiry, jwt_claims
-from kubectl_secure.credentials import hit
-from kubectl_secure.credentials.cloud_accounts import Inputs, account_files, inputs_of
-from kubectl_secure.credentials.protocol import Request
-from kubectl_secure.credentials.source import Caller, Issued, Session, Source
+from kubectl_secure.credentials.fast_path import file_stamp, matching_variables
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source
+from kubectl_secure.credentials.sources.cloud_accounts import AccountInputs, all_account_files, inputs_of
+from kubectl_secure.credentials.sources.flags import TRAILING_WORDS, Flag, FlagTable
 from kubectl_secure.errors import UsageError
 from kubectl_secure.exec_credential import V1BETA1
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, ExecPlugin
 from kubectl_secure.kubeconfig.kuberc import kuberc_path, permitted_command
+from kubectl_secure.terminal.durations import parse_duration
 
 _LARGEST_HASHED_FILE = 2**20
 _MOST_FILES = 2000
-_UNSTATED_LIFE = 300.0
+# The life of a credential that states no expiry, in seconds.
+_DEFAULT_LIFE = 300.0
 
 
 @dataclass(frozen=True)
-class Reliance:
-    """What the stanza's flags say may be relied on."""
-
+class CacheSettings:
+    command: tuple[str, ...] = field(default=(), repr=False)
     ttl: float | None = None
-    files: Sequence[str] = ()
-    variables: Sequence[str] = ()
+    watched_files: tuple[str, ...] = ()
+    watched_variables: tuple[str, ...] = ()
 
-    def __bool__(self) -> bool:
-        return bool(self.ttl or self.files or self.variables)
+    def __post_init__(self) -> None:
+        if not self.command or not self.command[0]:
+            raise UsageError("give the plugin's command after --, as in: credential cache -- aws eks get-token")
+        if self.ttl is not None and self.ttl < 5:
+            raise UsageError("--ttl must be at least 5s")
 
 
-class CacheSource(Source):
+_FLAGS = FlagTable(
+    CacheSettings,
+    {
+        "ttl": Flag("--ttl", "DURATION", "Keep an answer for at most this long.", parse_duration),
+        "watched_files": Flag(
+            "--watch",
+            "FILE",
+            "A file or folder that picks the account. Repeatable.",
+            repeatable=True,
+            follows_working_directory=True,
+        ),
+        "watched_variables": Flag(
+            "--watch-env", "NAME", "A variable that picks the account. Repeatable.", repeatable=True
+        ),
+        "command": Flag(TRAILING_WORDS, "COMMAND", repeatable=True),
+    },
+)
+
+
+class CacheSource(Source[CacheSettings]):
     kind = "cache"
-    patience = WAIT_SECONDS
+    summary = "Cache the answer of any other exec plugin"
+    usage = "[FLAGS] -- COMMAND..."
+    help = """Cache the answer of another exec credential plugin.
 
-    def __init__(self, command: Sequence[str], reliance: Reliance, version: str | None) -> None:
-        self._command, self._reliance, self._version = list(command), reliance, version
-        self.label = f"the plugin {os.path.basename(command[0])}"  # Its arguments may hold a secret.
+    It knows what picks the account of aws, gke-gcloud-auth-plugin, Azure's kubelogin, doctl and oci. Any other plugin
+    is run each time, unless --watch, --watch-env or --ttl says what to rely on.
+
+    \b
+    Example:
+      kubectl-secure credential cache -- aws eks get-token --cluster-name prod
+    """
+    flags = _FLAGS
+    wraps_plugin = True
+    max_records = 16
+
+    @property
+    def label(self) -> str:
+        # Its arguments may hold a secret.
+        return f"the plugin {os.path.basename(self.settings.command[0])}"
+
+    @property
+    def longest_wait(self) -> float:
+        return WAIT_SECONDS
 
     @cached_property
-    def _inputs(self) -> Inputs | None:
+    def _inputs(self) -> AccountInputs | None:
         """None when nothing says what picks the account."""
-        reliance, known = self._reliance, inputs_of(self._command)
+        settings = self.settings
+        known = inputs_of(settings.command)
         if known and known.complete:
-            return Inputs([*known.variables, *reliance.variables], [*known.files, *reliance.files])
-        if not reliance:
+            variables = [*known.variables, *settings.watched_variables]
+            return AccountInputs(variables, [*known.files, *settings.watched_files])
+        if not (settings.ttl or settings.watched_files or settings.watched_variables):
             return None
-        # A stanza's own `env` cannot be told from the caller's, so any variable may name the account.
-        variables = [*(reliance.variables or ["*"]), *(known.variables if known else ())]
-        named = [word.rpartition("=")[2] for word in self._command[1:]]
-        named += [
-            value for name, value in hit.environment(variables).items() if name.endswith(("_FILE", "_CREDENTIALS"))
-        ]
-        files = [path for path in named if not os.path.isdir(path)]
-        return Inputs(variables, [*reliance.files, *files, *(known.files if known else account_files())])
+
+        known = known or AccountInputs((), all_account_files())
+        # A stanza's own `env` cannot be told from the caller's, so by default any variable may name the account.
+        variables = [*(settings.watched_variables or ["*"]), *known.variables]
+        possible_paths = [word.rpartition("=")[2] for word in settings.command[1:]]
+        for name, value in matching_variables(variables).items():
+            if name.endswith(("_FILE", "_CREDENTIALS")):
+                possible_paths.append(value)
+        named_files = [path for path in possible_paths if not os.path.isdir(path)]
+        return AccountInputs(variables, [*settings.watched_files, *named_files, *known.files])
 
     def cacheable(self) -> bool:
         return self._inputs is not None
@@ -72,43 +118,56 @@ class CacheSource(Source):
         return [str(kuberc_path()), *self._account_files()]
 
     def _account_files(self) -> list[str]:
-        """The program too, since it may be a script that names the account."""
-        program = shutil.which(self._command[0]) or self._command[0]
-        return _with_folders_listed([program, *self._inputs.files]) if self._inputs else []
+        """The program is one of them, since it may be a script that names the account."""
+        if not self._inputs:
+            return []
+        program = self.settings.command[0]
+        return _with_folder_contents([shutil.which(program) or program, *self._inputs.files])
 
     def identity(self, caller: Caller) -> Mapping[str, Any]:
-        # Asked here, and so on every miss: a plugin that is no longer allowed must not live on in the cache.
-        program = permitted_command(self._command[0])
+        # kuberc is asked on every miss, so that a plugin that is no longer allowed is not served from the cache.
+        program = permitted_command(self.settings.command[0])
+        files = self._account_files()
         return {
             "program": os.path.abspath(shutil.which(program) or program),
-            "arguments": self._command[1:],
+            "arguments": self.settings.command[1:],
             "cluster": caller.cluster,
-            "environment": hit.environment(self.variables()),
-            "ttl": self._reliance.ttl,
-            # By content, so that switching back finds the earlier credential.
-            "files": {path: _content(path) for path in self._account_files() if os.path.isfile(path)},
-            "links": {path: os.readlink(path) for path in self._account_files() if os.path.islink(path)},
+            "environment": matching_variables(self.variables()),
+            "ttl": self.settings.ttl,
+            # By content, so that switching back to an account finds its earlier credential.
+            "files": {path: _content_digest(path) for path in files if os.path.isfile(path)},
+            "links": {path: os.readlink(path) for path in files if os.path.islink(path)},
         }
 
-    def obtain(self, session: Session, caller: Caller) -> Issued:
-        version = Request().version or self._version or V1BETA1
-        mode = "IfAvailable" if caller.interactive else "Never"
-        plugin = ExecPlugin(self._command[0], tuple(self._command[1:]), (), version, mode, True, "", any_version=True)
+    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+        plugin = ExecPlugin(
+            command=self.settings.command[0],
+            arguments=self.settings.command[1:],
+            environment=(),
+            api_version=caller.api_version or V1BETA1,
+            interactive_mode="IfAvailable" if caller.interactive else "Never",
+            wants_cluster=True,
+            install_hint="",
+            any_version=True,
+        )
         credential = plugin.run(dict(caller.cluster), None)
         token = credential.authorization.removeprefix("Bearer ")
         certificate, key = (part.decode() for part in credential.key_pair or (b"", b""))
         claims = jwt_claims(token)
-        ends = [credential.expires, claims.get("exp"), certificate and certificate_expiry(certificate)]
-        if self._reliance.ttl:
-            ends.append(time.time() + self._reliance.ttl)
-        expires = min(end for end in ends if isinstance(end, int | float))
+
+        stated_ends = [credential.expires, claims.get("exp")]
+        if certificate:
+            stated_ends.append(certificate_expiry(certificate))
+        if self.settings.ttl:
+            stated_ends.append(time.time() + self.settings.ttl)
+        expires = min(end for end in stated_ends if isinstance(end, int | float))
+        if expires == math.inf:
+            expires = time.time() + _DEFAULT_LIFE
         subject = str(claims.get("email") or claims.get("sub") or "")
-        return Issued(
-            time.time() + _UNSTATED_LIFE if expires == math.inf else expires, token, certificate, key, subject
-        )
+        return IssuedCredential(expires, token, certificate, key, subject)
 
 
-def _with_folders_listed(paths: Sequence[str]) -> list[str]:
+def _with_folder_contents(paths: Sequence[str]) -> list[str]:
     """A folder stays in the list, so that a file which appears in it is noticed."""
     listed = []
     for path in map(os.path.expanduser, paths):
@@ -125,12 +184,10 @@ def _with_folders_listed(paths: Sequence[str]) -> list[str]:
     return sorted(set(listed))
 
 
-def _content(path: str) -> object:
-    """Its digest, or its stamp if it is large or cannot be read."""
-    try:
+def _content_digest(path: str) -> object:
+    """For a file that is large or cannot be read, its stamp serves instead."""
+    with suppress(OSError):
         if os.path.getsize(path) <= _LARGEST_HASHED_FILE:
             with open(path, "rb") as file:
                 return hashlib.sha256(file.read()).hexdigest()
-    except OSError:
-        pass
-    return hit.stamp(path)
+    return file_stamp(path)

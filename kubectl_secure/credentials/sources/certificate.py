@@ -1,48 +1,98 @@
-"""A client certificate from the cluster's own signer. Someone else approves it: to do so is to be any user at all.
+"""A client certificate from the cluster's own signer.
 
-The session holds `pending`, the key and name of a request that is not yet answered, and `held`, which says until
-when the broker has a certificate to serve in the meantime.
+It never approves its own request, since whoever may approve one can become any user.
+
+The session's state has `pending`, the name and private key of a request that is not yet answered, and `held`, the
+expiry and fingerprint of the certificate that the broker serves in the meantime.
 """
 
 import os
 import time
 from collections.abc import Mapping, Sequence
-from email.utils import parsedate_to_datetime
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from kubectl_secure.api.client import Client, Object, api_path
-from kubectl_secure.api.status import ApiError
-from kubectl_secure.credentials import hit
-from kubectl_secure.credentials.source import Caller, Issued, Session, Source
-from kubectl_secure.credentials.sources.source_context import SourceContext
-from kubectl_secure.errors import Failure, Refused, Unavailable
+from kubectl_secure.credentials import fast_path
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source, State
+from kubectl_secure.credentials.sources.flags import Flag, FlagTable, parse_lifetime
+from kubectl_secure.credentials.sources.source_context import KUBECTL_FLAGS, SourceContext, require_context
+from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, fingerprint
-from kubectl_secure.terminal.console import console
+from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.terminal.durations import parse_duration
 
-CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
-_WATCHED_WAIT, _UNWATCHED_WAIT = 120.0, 5.0
-_RENEWAL_REPLY_SECONDS = 2.0
-_LEAST_USEFUL_SECONDS = 3.0
-_ASK_AGAIN = "make a new request with: kubectl secure auth login"
+_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
+# How long to wait for approval, with and without someone at a terminal.
+_ATTENDED_WAIT = 120.0
+_UNATTENDED_WAIT = 5.0
+_RENEWAL_REQUEST_TIMEOUT = 2.0
 
 
-class CertificateSource(Source):
+@dataclass(frozen=True)
+class CertificateSettings:
+    kubectl: GlobalFlags
+    common_name: str
+    groups: tuple[str, ...] = ()
+    duration: int = 24 * 3600
+    signer_name: str = _CLIENT_SIGNER
+    wait: float | None = None
+
+    def __post_init__(self) -> None:
+        require_context(self.kubectl)
+        if not 1 <= len(self.common_name.encode()) <= 64:
+            raise UsageError("--common-name must be 1 to 64 bytes long, which is X.509's limit")
+        if not all(self.groups):
+            raise UsageError("--group must not be empty")
+        if self.kubectl.namespace:
+            raise UsageError("a certificate belongs to no namespace, so leave out --namespace")
+
+
+_FLAGS = FlagTable(
+    CertificateSettings,
+    {
+        "common_name": Flag("--common-name", "USER", "The user that the certificate names.", required=True),
+        "groups": Flag("--group", "NAME", "A group that it names. Repeatable.", repeatable=True),
+        "duration": Flag("--duration", "DURATION", "The life to ask for, 10m or more (24h).", parse_lifetime),
+        "signer_name": Flag("--signer-name", "NAME", f"Instead of {_CLIENT_SIGNER}."),
+        "wait": Flag(
+            "--wait", "DURATION", "How long to wait for approval (2m at a terminal, and otherwise 5s).", parse_duration
+        ),
+        "kubectl": KUBECTL_FLAGS,
+    },
+)
+
+
+class CertificateSource(Source[CertificateSettings]):
     kind = "certificate"
-    durable = True
+    summary = "Request a client certificate for a key made here"
+    usage = "--context NAME --common-name USER [FLAGS]"
+    help = """Request a client certificate for a key made here, as the user of another context. \
+Someone else approves it.
 
-    def __init__(
-        self,
-        context: SourceContext,
-        common_name: str,
-        groups: Sequence[str],
-        signer: str,
-        seconds: int,
-        wait: float | None,
-    ) -> None:
-        self._context, self._wait = context, wait
-        self._wanted = common_name, sorted(set(groups)), signer, seconds
-        self.label = f"a certificate for {common_name} through context {context.flags.context}"
-        self.patience = WAIT_SECONDS + 60 + (wait or _WATCHED_WAIT)  # The other context may need a login of its own.
+    kubectl does not pass its --kubeconfig on to a plugin, so give it here too if you use it.
+
+    \b
+    Example:
+      kubectl-secure credential certificate --context bootstrap \\
+        --common-name ada --group developers
+    """
+    flags = _FLAGS
+    uses_context = True
+    needs_approval = True
+
+    @property
+    def label(self) -> str:
+        return f"a certificate for {self.settings.common_name} through context {self.settings.kubectl.context}"
+
+    @property
+    def longest_wait(self) -> float:
+        # The other context may need a login of its own.
+        return WAIT_SECONDS + 60 + (self.settings.wait or _ATTENDED_WAIT)
+
+    @cached_property
+    def _context(self) -> SourceContext:
+        return SourceContext(self.settings.kubectl)
 
     def variables(self) -> Sequence[str]:
         return self._context.VARIABLES
@@ -51,138 +101,42 @@ class CertificateSource(Source):
         return self._context.files()
 
     def identity(self, caller: Caller) -> Mapping[str, Any]:
-        # The content of a token file is left out: each rotation would cost an approval, for the very same subject.
-        return {"through": self._context.identity(), "wanted": self._wanted}
+        settings = self.settings
+        wanted = [settings.common_name, sorted(set(settings.groups)), settings.signer_name, settings.duration]
+        # The content of a token file is left out, or each rotation of it would need a new approval.
+        return {"through": self._context.identity(), "wanted": wanted}
 
-    def obtain(self, session: Session, caller: Caller) -> Issued:
-        if _holds_good_certificate(session) and not caller.explicit_login:
-            client = self._context.client(interactive=False, reply_seconds=_RENEWAL_REPLY_SECONDS)
-            return self._collect(client, session, 0, announce=False, start_over=False)
-        watched = caller.interactive or caller.explicit_login
-        wait = (_WATCHED_WAIT if watched else _UNWATCHED_WAIT) if self._wait is None else self._wait
-        client = self._context.client(interactive=caller.interactive)
-        return self._collect(client, session, wait, announce=watched, start_over=caller.explicit_login)
+    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+        from kubectl_secure.credentials.sources.signing_request import LEAST_USEFUL_SECONDS, SigningRequest
 
-    def _collect(self, client: Client, session: Session, wait: float, *, announce: bool, start_over: bool) -> Issued:
-        request = _find(client, session.state["pending"]["name"]) if "pending" in session.state else None
-        try:
-            if request and (issued := _outcome(client, session, request)):
-                return issued
-        except _Expired:
-            request = None
-        except _Dead:
-            # It is reported until the cluster cleans it up, or a caller in the background would ask again and again.
-            if not start_over:
-                raise
-            request = None
-        request = request or self._submit(client, session)
-        name = session.state["pending"]["name"]
-        approve = f"kubectl certificate approve {name}"
-        deadline, pause = time.monotonic() + wait, 0.1
-        while not (issued := _outcome(client, session, request)):
-            approved = _condition(request, "Approved")
-            if (left := deadline - time.monotonic()) <= 0:
-                if approved:
-                    raise Unavailable(
-                        f"certificate request {name} is approved, but {self._wanted[2]} has issued no certificate",
-                        "try again later; some clusters, such as EKS, never issue client certificates",
-                    )
-                raise Refused(
-                    f"certificate request {name} is waiting for approval",
-                    f"ask an administrator to run: {approve}",
-                    "then run your command again, which resumes this request",
-                )
-            if announce and not approved:
-                console.note(f"waiting up to {wait:g} s for an administrator to run: {approve}")
-            time.sleep(min(pause, left))
-            pause = min(pause * 2, 2.0)
-            if not (request := _find(client, name)):
-                del session.state["pending"]
-                raise Refused(f"certificate request {name} was deleted before it was answered", _ASK_AGAIN)
+        if _held_seconds(session) > LEAST_USEFUL_SECONDS and not caller.explicit_login:
+            # This is an early renewal, and must not hold up the command that the old certificate can serve.
+            client = self._context.client(interactive=False, request_timeout=_RENEWAL_REQUEST_TIMEOUT)
+            wait = 0.0
+            attended = False
+        else:
+            client = self._context.client(interactive=caller.interactive)
+            attended = caller.interactive or caller.explicit_login
+            default_wait = _ATTENDED_WAIT if attended else _UNATTENDED_WAIT
+            wait = default_wait if self.settings.wait is None else self.settings.wait
+        request = SigningRequest(client, session, self.settings)
+        issued = request.collect(wait, announce=attended, start_over=caller.explicit_login)
+        session.state["held"] = {"expires": issued.expires, "fingerprint": fingerprint("", issued.certificate)}
         return issued
 
-    def _submit(self, client: Client, session: Session) -> Object:
-        from kubectl_secure.credentials.sources.signing_request import prepare
+    def is_waiting_for_approval(self, state: State) -> bool:
+        return "pending" in state
 
-        key, request = prepare(*self._wanted)
-        session.state["pending"] = {"name": request["metadata"]["name"], "key": key}
-        session.save()  # Or an approval could be spent on a key that is lost.
-        try:
-            return client.write("POST", _path(), request, dry_run=False).body
-        except ApiError as error:
-            if error.from_server and error.code < 500:
-                del session.state["pending"]
-            raise self._explained(error) from None
-
-    def _explained(self, error: ApiError) -> ApiError:
-        error.message = f"context {self._context.flags.context!r} could not request a certificate: {error.message}"
-        if error.code == 403 and "cannot create" in error.message:
-            error.hints = ["its user needs `create` and `get` on certificatesigningrequests"]
-        return error
+    def logout_note(self, state: State, *, revoked: bool) -> str:
+        return "the certificate's key is destroyed, and the next certificate needs a new approval"
 
 
-class _Dead(Refused):
-    """The request will never give a certificate that we can use."""
-
-
-class _Expired(Unavailable):
-    """The certificate ran out before it was collected."""
-
-
-def _holds_good_certificate(session: Session) -> bool:
+def _held_seconds(session: Session) -> float:
+    """How much longer the broker can serve the certificate that it has. One that the server rejected is forgotten."""
     held = session.state.get("held")
-    if held and os.environ.get(hit.REJECTED) == held["fingerprint"]:
+    if not held:
+        return 0
+    if os.environ.get(fast_path.REJECTED) == held["fingerprint"]:
         del session.state["held"]
-        return False
-    return bool(held and held["expires"] > time.time() + _LEAST_USEFUL_SECONDS)
-
-
-def _outcome(client: Client, session: Session, request: Object) -> Issued | None:
-    from kubectl_secure.credentials.sources.signing_request import certificate_for
-
-    name, key = session.state["pending"]["name"], session.state["pending"]["key"]
-    for kind, verb in (("Denied", "was denied"), ("Failed", "could not be signed")):
-        if condition := _condition(request, kind):
-            reason = condition.get("message") or condition.get("reason") or "no reason was given"
-            raise _Dead(f"certificate request {name} {verb}: {reason}", _ASK_AGAIN)
-    if not (encoded := (request.get("status") or {}).get("certificate")):
-        return None
-    if not (certificate := certificate_for(key, encoded)):
-        raise _Dead(f"the certificate in request {name} is not for the key that was made here", _ASK_AGAIN)
-    life = certificate.not_after - _server_time(client, name)
-    del session.state["pending"]
-    if life < _LEAST_USEFUL_SECONDS:
-        raise _Expired(f"the certificate in request {name} has already expired", _ASK_AGAIN)
-    now = time.time()
-    session.state["held"] = {"expires": now + life, "fingerprint": fingerprint("", certificate.pem)}
-    # The last third of its life is left for someone to approve the next.
-    return Issued(now + life, "", certificate.pem, key, certificate.common_name, renew_at=now + life * 2 / 3)
-
-
-def _condition(request: Object, kind: str) -> Object | None:
-    conditions = (request.get("status") or {}).get("conditions") or []
-    return next((found for found in conditions if found.get("type") == kind and found.get("status") == "True"), None)
-
-
-def _find(client: Client, name: str) -> Object | None:
-    """Not `Client.find`: to take a 403 for absence would make a new request on every call."""
-    try:
-        return client.get(_path(name))
-    except ApiError as error:
-        if error.from_server and error.code == 404:
-            return None
-        raise
-
-
-def _server_time(client: Client, name: str) -> float:
-    """It is the server that judges a certificate's dates, and our clock may be hours off."""
-    try:
-        exchange = client.transport.send("GET", _path(name), {})
-        client.transport.finish(exchange)
-        return parsedate_to_datetime(exchange.response.getheader("Date", "")).timestamp() + 1  # It is rounded down.
-    except (Failure, ValueError):
-        return time.time()
-
-
-def _path(name: str | None = None) -> str:
-    return api_path("certificatesigningrequests", name=name, api="certificates.k8s.io/v1")
+        return 0
+    return float(held["expires"]) - time.time()

@@ -2,58 +2,116 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from kubectl_secure.api.client import Client
+from kubectl_secure.credentials.sources.flags import Flag, FlagTable, find_flags
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.exec_plugin import ExecPlugin
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.load import read_file
-from kubectl_secure.kubeconfig.resolve import Target, resolve
+from kubectl_secure.terminal.durations import parse_duration
+
+if TYPE_CHECKING:
+    from kubectl_secure.api.client import Client
+    from kubectl_secure.kubeconfig.resolve import Target
+
+
+def _unsupported(name: str, metavar: str = "") -> Flag:
+    def refuse(text: str) -> NoReturn:
+        raise UsageError(f"kubectl's {name} is not supported here")
+
+    return Flag(name, metavar, parse=refuse)
+
+
+KUBECTL_FLAGS = FlagTable(
+    GlobalFlags,
+    {
+        "kubeconfig": Flag("--kubeconfig", "FILE"),
+        "context": Flag("--context", "NAME"),
+        "namespace": Flag("--namespace", "NAME", short_name="-n"),
+        "cluster": Flag("--cluster", "NAME"),
+        "user": Flag("--user", "NAME"),
+        "server": Flag("--server", "URL", short_name="-s"),
+        "token": Flag("--token", "TOKEN"),
+        "username": Flag("--username", "NAME"),
+        "password": Flag("--password", "PASSWORD"),
+        "as_user": Flag("--as", "NAME"),
+        "as_uid": Flag("--as-uid", "UID"),
+        "as_groups": Flag("--as-group", "NAME", repeatable=True),
+        "as_user_extra": Flag("--as-user-extra", "KEY=VALUE", repeatable=True),
+        "certificate_authority": Flag("--certificate-authority", "FILE"),
+        "client_certificate": Flag("--client-certificate", "FILE"),
+        "client_key": Flag("--client-key", "FILE"),
+        "tls_server_name": Flag("--tls-server-name", "NAME"),
+        "kuberc": Flag("--kuberc", "FILE"),
+        "insecure_skip_tls_verify": Flag("--insecure-skip-tls-verify"),
+        "disable_compression": Flag("--disable-compression"),
+        "request_timeout": Flag("--request-timeout", "DURATION", parse=parse_duration),
+    },
+    others=(
+        Flag("--cache-dir", "DIR"),  # Honoured by caching nothing of the cluster's.
+        _unsupported("--profile", "NAME"),
+        _unsupported("--profile-output", "FILE"),
+        _unsupported("--vmodule", "PATTERN"),
+        _unsupported("--log-flush-frequency", "DURATION"),
+        _unsupported("--match-server-version"),
+        _unsupported("--warnings-as-errors"),
+    ),
+)
+
+
+def require_context(flags: GlobalFlags) -> None:
+    """The current context is no default, since it is most often the one that is waiting for this credential."""
+    if not flags.context:
+        raise UsageError(
+            "--context is required: it names the context whose user asks for this credential",
+            "list contexts: kubectl config get-contexts",
+        )
 
 
 class SourceContext:
     VARIABLES = ("KUBECONFIG", "KUBERNETES_*", "POD_NAMESPACE")
 
     def __init__(self, flags: GlobalFlags) -> None:
-        if not flags.context:
-            # The current context is most often the very one that is waiting for this credential.
-            raise UsageError(
-                "--context is required: it names the context whose user asks for this credential",
-                "list contexts: kubectl config get-contexts",
-            )
         self.flags = flags
 
     @cached_property
-    def target(self) -> Target:
-        target = resolve(self.flags)
-        if target.identity.plugin and self._is_our_stanza(target.identity.plugin):
+    def target(self) -> "Target":
+        target = self._resolve()
+        if target.identity.plugin and self._comes_back_here(target.identity.plugin):
             raise UsageError(
                 f"context {self.flags.context!r} gets its credential from itself, through user {target.user_name!r}",
                 "give --context a context whose user logs in some other way",
             )
         return target
 
+    def _resolve(self) -> "Target":
+        from kubectl_secure.kubeconfig.resolve import resolve
+
+        return resolve(self.flags)
+
     def files(self) -> list[str]:
-        """Kubeconfigs are named as given, so that a relative path is a miss from another folder."""
-        listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-        kubeconfigs = [self.flags.kubeconfig] if self.flags.kubeconfig else listed.split(os.pathsep)
+        """Kubeconfigs are named as given, so that a relative path is a cache miss from another directory."""
+        if self.flags.kubeconfig:
+            kubeconfigs = [self.flags.kubeconfig]
+        else:
+            listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+            kubeconfigs = [path for path in listed.split(os.pathsep) if path]
         # Not `self.target`, which must be read after these files are stamped.
-        return [*filter(None, kubeconfigs), *_credential_files(resolve(self.flags))]
+        return [*kubeconfigs, *_credential_files(self._resolve())]
 
     def identity(self) -> dict[str, Any]:
-        incidental: dict[str, Any] = dict.fromkeys(("kubeconfig", "context", "namespace", "request_timeout"))
+        # What these four select is in the identity already, or does not change who asks.
+        flags = replace(self.flags, kubeconfig=None, context=None, namespace=None, request_timeout=None)
         return {
             "server": self.target.server,
             # Clusters that are made again, or reached through one tunnel, share an address.
             "authority": hashlib.sha256(self.target.authority).hexdigest(),
             "user": self.target.identity.entry.fields,
             "files": _credential_files(self.target),
-            "flags": replace(self.flags, **incidental).as_arguments(),
+            "flags": flags.as_arguments(),
         }
 
     def file_digests(self) -> list[str | None]:
@@ -62,38 +120,43 @@ class SourceContext:
             try:
                 digests.append(hashlib.sha256(read_file(path, "file", self.target.identity.entry)).hexdigest())
             except UsageError:
-                digests.append(None)  # The request reports it, if it matters.
+                digests.append(None)  # The request reports the unreadable file, if it needs it.
         return digests
 
-    def client(self, *, interactive: bool, reply_seconds: float | None = None) -> Client:
-        flags = replace(self.flags, request_timeout=reply_seconds or self.flags.request_timeout)
+    def client(self, *, interactive: bool, request_timeout: float | None = None) -> "Client":
+        from kubectl_secure.api.client import Client
+
+        flags = replace(self.flags, request_timeout=request_timeout or self.flags.request_timeout)
         identity = self.target.identity
         if identity.plugin and not interactive and identity.plugin.interactive_mode == "IfAvailable":
             identity = replace(identity, plugin=replace(identity.plugin, interactive_mode="Never"))
         return Client(replace(self.target, flags=flags, identity=identity))
 
-    def _is_our_stanza(self, plugin: ExecPlugin) -> bool:
-        """It would look up the same user in the same files. The broker catches the longer ways round."""
-        words, listed = plugin.arguments, os.environ.get("KUBECONFIG")
-        return (
-            bool({("credential", "service-account"), ("credential", "certificate")} & set(pairwise(words)))
-            and all(
-                _flag(words, name) == (getattr(self.flags, name) or "") for name in ("context", "user", "kubeconfig")
-            )
-            and not any(_flag(words, name) for name in ("token", "username", "client-certificate"))
-            and bool(self.flags.kubeconfig or dict(plugin.environment).get("KUBECONFIG", listed) == listed)
-        )
+    def _comes_back_here(self, plugin: ExecPlugin) -> bool:
+        """Whether the plugin is ours, and would look up the same user in the same files.
+
+        The broker catches the loops that pass through several users.
+        """
+        from kubectl_secure.credentials.sources.table import SOURCES
+
+        arguments = plugin.arguments
+        if "credential" not in arguments[:-1]:
+            return False
+        kind, *words = arguments[arguments.index("credential") + 1 :]
+        if kind not in SOURCES or not SOURCES[kind].uses_context:
+            return False
+        theirs = {flag.name: word.value or "" for word, flag in find_flags(words, KUBECTL_FLAGS.flags()) if flag}
+        ours = {"--context": self.flags.context, "--user": self.flags.user, "--kubeconfig": self.flags.kubeconfig}
+        if any(theirs.get(name, "") != (value or "") for name, value in ours.items()):
+            return False
+        if any(theirs.get(name) for name in ("--token", "--username", "--client-certificate")):
+            return False
+        listed = os.environ.get("KUBECONFIG")
+        return bool(self.flags.kubeconfig) or dict(plugin.environment).get("KUBECONFIG", listed) == listed
 
 
-def _credential_files(target: Target) -> list[str]:
-    return [
-        path for path in (target.identity.token_file, *(part.file for part in target.identity.key_pair or ())) if path
-    ]
-
-
-def _flag(words: Sequence[str], name: str) -> str:
-    value = ""
-    for word, following in pairwise([*words, ""]):
-        if word.partition("=")[0] == f"--{name}":
-            value = word.partition("=")[2] if "=" in word else following
-    return value
+def _credential_files(target: "Target") -> list[str]:
+    paths = [target.identity.token_file]
+    if target.identity.key_pair:
+        paths += [pem.file for pem in target.identity.key_pair]
+    return [path for path in paths if path]

@@ -14,7 +14,7 @@ RULE = {"apiGroups": ["certificates.k8s.io"], "resources": ["certificatesigningr
 NO_SIGNER = "--signer-name=lab.invalid/nobody"
 
 
-class Applicant(Stanza):
+class CertificateStanza(Stanza):
     def __init__(self, namespace, *flags):
         subject = (f"--common-name={namespace.name}", "--group=developers")
         super().__init__(namespace, "certificate", "--context=test", *subject, "--duration=10m", "--wait=0", *flags)
@@ -49,75 +49,75 @@ def permitted(make_namespace):
 
 
 @pytest.fixture
-def applicant(permitted):
-    return Applicant(permitted, "--token-cache-storage=disk")
+def stanza(permitted):
+    return CertificateStanza(permitted, "--token-cache-storage=disk")
 
 
 def test_a_request_is_resumed_and_its_certificate_is_accepted(permitted, keyring):
     permitted.env |= keyring.env
-    applicant = Applicant(permitted)
-    name = applicant.apply()
-    assert applicant.apply() == name
+    stanza = CertificateStanza(permitted)
+    name = stanza.apply()
+    assert stanza.apply() == name
     assert not permitted.cluster.api("GET", f"{REQUESTS}/{name}")["status"]
-    applicant.approve(name)
+    stanza.approve(name)
 
-    user = applicant.kubectl_user()
+    user = stanza.kubectl_user()
     assert (user["username"], user["groups"]) == (permitted.name, ["developers", "system:authenticated"])
-    key = applicant.status()["clientKeyData"].splitlines()[1].encode()
+    key = stanza.status()["clientKeyData"].splitlines()[1].encode()
     files = [path for folder in (permitted.home, permitted.runtime) for path in folder.rglob("*")]
     assert not [path for path in files if path.is_file() and not path.is_symlink() and key in path.read_bytes()]
-    assert applicant.python_user() == permitted.name
-    assert applicant.requests() == [name]
+    assert stanza.python_user() == permitted.name
+    assert stanza.requests() == [name]
 
 
-def test_a_person_is_told_what_to_ask_for_and_the_call_waits(applicant, permitted):
-    terminal = permitted.terminal(*applicant.arguments, "--wait=30s", columns=200)
-    applicant.approve(terminal.expect(r"kubectl certificate approve (\S+)\s")[1])
+def test_a_person_is_told_what_to_ask_for_and_the_call_waits(stanza, permitted):
+    terminal = permitted.terminal(*stanza.arguments, "--wait=30s", columns=200)
+    stanza.approve(terminal.expect(r"kubectl certificate approve (\S+)\s")[1])
     assert terminal.wait() == 0
     assert "BEGIN CERTIFICATE" in terminal.output
 
 
-def test_renewal_is_early_silent_and_does_not_wait(applicant):
-    first = applicant.apply()
-    applicant.approve(first)
-    old = applicant.status()
-    assert applicant.status(env=applicant.clock(300)) == old
-    assert applicant.requests() == [first]
+def test_renewal_is_early_silent_and_does_not_wait(stanza):
+    first = stanza.apply()
+    stanza.approve(first)
+    old = stanza.status()
+    assert stanza.status(env=stanza.clock(300)) == old
+    assert stanza.requests() == [first]
 
-    assert applicant.status("--wait=1h", env=applicant.clock(420)) == old
-    (second,) = set(applicant.requests()) - {first}
-    applicant.approve(second)
-    new = applicant.status(env=applicant.clock(490))
+    assert stanza.status("--wait=1h", env=stanza.clock(420)) == old
+    (second,) = set(stanza.requests()) - {first}
+    stanza.approve(second)
+    new = stanza.status(env=stanza.clock(490))
     assert new["clientKeyData"] != old["clientKeyData"]
     assert 580 < seconds_left(new) - 490 <= 600  # The server's clock did not move with ours.
 
 
-def test_a_denial_is_reported_until_it_is_cleaned_up(applicant, cluster):
-    name = applicant.apply()
+def test_a_denial_is_reported_until_it_is_cleaned_up(stanza, cluster):
+    name = stanza.apply()
     cluster.kubectl("certificate", "deny", name)
     for _ in range(2):
-        assert f"{name} was denied" in applicant.failure(77)
-    assert applicant.requests() == [name]
+        assert f"{name} was denied" in stanza.failure(77)
+    assert stanza.requests() == [name]
     cluster.api("DELETE", f"{REQUESTS}/{name}")
-    assert applicant.apply() != name
+    assert stanza.apply() != name
 
 
-def test_a_signer_that_is_silent_and_then_fails(applicant, cluster):
-    name = applicant.apply(NO_SIGNER)
+def test_a_signer_that_is_silent_and_then_fails(stanza, cluster):
+    name = stanza.apply(NO_SIGNER)
     cluster.kubectl("certificate", "approve", name)
-    assert "is approved, but lab.invalid/nobody has issued no certificate" in applicant.failure(69, NO_SIGNER)
+    assert "is approved, but lab.invalid/nobody has issued no certificate" in stanza.failure(69, NO_SIGNER)
     conditions = cluster.api("GET", f"{REQUESTS}/{name}")["status"]["conditions"]
-    applicant.amend(name, conditions=[*conditions, {"type": "Failed", "status": "True", "message": "out of ink"}])
-    assert "could not be signed: out of ink" in applicant.failure(77, NO_SIGNER)
+    stanza.amend(name, conditions=[*conditions, {"type": "Failed", "status": "True", "message": "out of ink"}])
+    assert "could not be signed: out of ink" in stanza.failure(77, NO_SIGNER)
 
 
-def test_a_certificate_for_another_key_is_refused(applicant, cluster):
-    applicant.amend(applicant.apply(NO_SIGNER), certificate=b64encode(cluster.ca_file.read_bytes()).decode())
-    assert "is not for the key that was made here" in applicant.failure(77, NO_SIGNER)
+def test_a_certificate_for_another_key_is_refused(stanza, cluster):
+    stanza.amend(stanza.apply(NO_SIGNER), certificate=b64encode(cluster.ca_file.read_bytes()).decode())
+    assert "is not for the key that was made here" in stanza.failure(77, NO_SIGNER)
 
 
 def test_the_key_outlives_a_call_that_is_killed_in_mid_request(permitted, proxy):
-    applicant = Applicant(permitted.through(proxy), "--token-cache-storage=disk")
+    stanza = CertificateStanza(permitted.through(proxy), "--token-cache-storage=disk")
 
     def kill_once_it_is_stored(request):
         if request.method == "POST" and process.poll() is None:
@@ -125,23 +125,16 @@ def test_the_key_outlives_a_call_that_is_killed_in_mid_request(permitted, proxy)
             process.kill()
 
     proxy.hooks.append(kill_once_it_is_stored)
-    process = applicant.namespace.spawn(*applicant.arguments)
+    process = stanza.namespace.spawn(*stanza.arguments)
     assert process.wait(30) == -9
-    assert wait_until(applicant.requests) == [applicant.apply()]
+    assert wait_until(stanza.requests) == [stanza.apply()]
 
 
 def test_nothing_is_requested_without_a_store_that_lasts(permitted):
-    applicant = Applicant(permitted)
-    assert "needs a store that lasts" in applicant.failure(64)
-    assert applicant.requests() == []
+    stanza = CertificateStanza(permitted)
+    assert "needs a store that lasts" in stanza.failure(64)
+    assert stanza.requests() == []
 
 
 def test_the_missing_right_is_named(namespace):
-    assert "needs `create` and `get`" in Applicant(namespace, "--token-cache-storage=disk").failure(77)
-
-
-@pytest.mark.parametrize("flag", ["--common-name=", "--common-name=" + "x" * 65, "--group=", "--namespace=web"])
-def test_bad_flags(workstation, flag):
-    done = workstation("credential", "certificate", "--context=a", "--common-name=ada", flag)
-    assert done.returncode == 64
-    assert flag.partition("=")[0] in done.stderr.decode()
+    assert "needs `create` and `get`" in CertificateStanza(namespace, "--token-cache-storage=disk").failure(77)

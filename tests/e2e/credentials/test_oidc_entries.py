@@ -7,7 +7,7 @@ import pytest
 import requests
 import yaml
 
-from tests.harness.credentials.desk import V1BETA1, auth, entries, give, status, whoami
+from tests.harness.credentials.auth_commands import V1BETA1, auth, entries, status, whoami, write_user
 from tests.harness.services.oidc import oidc_provider  # noqa: F401
 
 
@@ -41,7 +41,7 @@ def legacy_entry(provider, name: str) -> dict:
 
 
 def test_auth_providers_are_converted_without_a_login_and_stay_apart(namespace, provider):
-    document = yaml.safe_load(give(namespace, legacy_entry(provider, "ada")))
+    document = yaml.safe_load(write_user(namespace, legacy_entry(provider, "ada")))
     document["users"].append({"name": "bob", "user": legacy_entry(provider, "bob")})
     namespace.kubeconfig.write_text(json.dumps(document))
     earlier = len(provider.events())
@@ -57,7 +57,7 @@ def test_kubelogin_is_converted_and_logout_revokes(namespace, provider):
     ca = shutil.copy(provider.ca_file, namespace.home / "ca.pem")
     person = provider.person(namespace.home)
     flags = [*provider.flags()[:2], "--certificate-authority", "ca.pem", *person.flags, "--oidc-use-pkce", "-v1"]
-    give(
+    write_user(
         namespace, {"exec": {"apiVersion": V1BETA1, "command": "kubectl", "args": ["oidc-login", "get-token", *flags]}}
     )
     auth(namespace, "setup")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from kubectl_secure.api.expiry import jwt_claims
-from kubectl_secure.cli.sources.command import parse_call
-from kubectl_secure.credentials.record import unseal
+from kubectl_secure.credentials.call import parse_call
+from kubectl_secure.credentials.store.record import unseal
 from tests.harness.cluster.waiting import wait_until
 from tests.harness.credentials.stanza import Stanza
 from tests.harness.services.oidc import SECRET

@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubectl_secure.credentials.os_keyring import ACCOUNT, SERVICE
+from kubectl_secure.credentials.store.os_keyring import ACCOUNT, SERVICE
 from tests.harness.connection.servers import serving
-from tests.harness.credentials.desk import auth, entries, status
+from tests.harness.credentials.auth_commands import auth, entries, status
 from tests.harness.credentials.oidc_stand_in import StandIn
 
 FILES = Path(__file__).parents[2] / "harness/credentials/release-9cfcd6e"
@@ -26,12 +26,16 @@ EXPECTED = json.loads((FILES / "expected.json").read_text())
 STANZAS = {name: user["exec"]["args"] for name, user in entries(FILES / "kubeconfig.yaml").items() if "exec" in user}
 # The clock of that day, and the stand-in in place of every server.
 _SITE = """
-import socket, time
+import os, socket, time
 time.time = lambda real=time.time: real() + {shift}
-socket.getaddrinfo = lambda host, port, *more, real=socket.getaddrinfo: real("127.0.0.1", {port}, *more)"""
+socket.getaddrinfo = lambda host, port, *more, real=socket.getaddrinfo: real("127.0.0.1", {port}, *more)
+if "STAND_IN_CA" in os.environ:
+    import ssl
+    load = ssl.SSLContext.load_verify_locations
+    ssl.SSLContext.load_verify_locations = lambda self, *_, **__: load(self, os.environ["STAND_IN_CA"])"""
 _PREPARE = f"""
 import sys, keyring
-from kubectl_secure.credentials import folders
+from kubectl_secure.credentials.store import folders
 keyring.set_password({SERVICE!r}, {ACCOUNT!r}, sys.argv[1])
 print(folders.memory_folder(create=True))"""
 
@@ -53,8 +57,8 @@ def upgraded(workstation, keyring, provider):
         shutil.copytree(FILES / kind, workstation.home / ".local/state/kubectl-secure/credentials" / kind)
     shutil.copy(FILES / "cloud", workstation.home / ".bin")
     kubeconfigs = [shutil.copy(FILES / name, workstation.home) for name in ("kubeconfig.yaml", "clusters.yaml")]
-    policy_namespace = _SITE.format(shift=EXPECTED["writtenAt"] - time.time(), port=provider.port)
-    (workstation.home / "sitecustomize.py").write_text(policy_namespace)
+    site = _SITE.format(shift=EXPECTED["writtenAt"] - time.time(), port=provider.port)
+    (workstation.home / "sitecustomize.py").write_text(site)
     workstation.env |= {"KUBECONFIG": ":".join(kubeconfigs), "PYTHONPATH": str(workstation.home)}
     return workstation
 
@@ -89,6 +93,21 @@ def test_every_login_is_refreshed_with_its_stanzas_own_scopes(upgraded, provider
     own = dict.fromkeys(("oidc-keyring", "oidc-memory", "oidc-disk"), "openid email")
     assert scopes == own | {"oidc-groups": "openid groups", "oidc-imported": None}
     assert [form["grant_type"] for form in provider.forms()] == ["refresh_token"] * 5
+
+
+@pytest.mark.parametrize("kubeconfig", ["the release's", "none"])
+def test_logout_revokes_and_removes_every_record(upgraded, provider, kubeconfig):
+    """With no kubeconfig, the way to each issuer comes from the record alone."""
+    stored = [row for row in status(upgraded) if row["store"]]
+    if kubeconfig == "none":
+        upgraded.env["KUBECONFIG"] = str(upgraded.home / "absent")
+    provider.metadata["revocation_endpoint"] = f"{provider.issuer}/revoke"
+    out = auth(upgraded, "logout", "--all", env={"STAND_IN_CA": provider.ca_file})[0]
+    revocable = [row for row in stored if row["kind"] in ("oidc", "vault")]
+    assert (out.count("logged out of"), out.count("revoked and removed")) == (len(stored), len(revocable))
+    hints = sorted(form["token_type_hint"] for form in provider.forms("/revoke"))
+    assert hints == ["access_token"] + ["refresh_token"] * 4
+    assert [row for row in status(upgraded) if row["store"]] == []
 
 
 def test_every_key_of_the_config_keeps_its_meaning(workstation):

@@ -80,18 +80,3 @@ def test_one_stanza_can_go_through_another(stanza, namespace):
 
 def test_a_missing_account_is_named(stanza):
     assert 'serviceaccounts "absent" not found' in stanza.failure(64, "--name=absent")
-
-
-@pytest.mark.parametrize(
-    ("flags", "said"),
-    [
-        ([], "--context is required"),
-        (["--context=a", "--duration=9m"], "less than 10m"),
-        (["--context=a", "--bound-object-name=web"], "needs both"),
-        (["--context=a"], "'a' is not defined"),
-    ],
-)
-def test_bad_flags(workstation, flags, said):
-    done = workstation("credential", "service-account", "--name=x", *flags)
-    assert done.returncode == 64
-    assert said in done.stderr.decode()

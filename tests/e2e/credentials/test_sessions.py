@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.credentials.desk import V1BETA1, auth, give, plugin, runs, status, whoami
+from tests.harness.credentials.auth_commands import V1BETA1, auth, plugin, runs, status, whoami, write_user
 
 CACHE = ("cache", "--ttl=1h", "--")
 
@@ -18,7 +18,9 @@ def ours(*words, **more) -> dict:
 @pytest.fixture
 def cached(namespace):
     env = [{"name": "PROFILE", "value": "prod"}]
-    give(namespace, ours(*CACHE, plugin(namespace.home, namespace.token)["command"], env=env, provideClusterInfo=True))
+    write_user(
+        namespace, ours(*CACHE, plugin(namespace.home, namespace.token)["command"], env=env, provideClusterInfo=True)
+    )
     return namespace
 
 

@@ -5,8 +5,7 @@ import os
 import pytest
 import yaml
 
-from tests.harness.cluster import kubeconfig
-from tests.harness.credentials.desk import auth, entries, give, plugin, runs, whoami
+from tests.harness.credentials.auth_commands import auth, entries, plugin, runs, whoami, write_user
 
 
 def test_a_plugin_is_wrapped_once_in_the_file_that_defines_it(namespace):
@@ -62,7 +61,7 @@ def test_a_new_user_is_added_and_a_loop_is_not(namespace):
 
 def test_an_embedded_key_is_set_aside_and_not_dropped(namespace):
     admin = entries(namespace.cluster.directory / "admin.conf")["test"]
-    give(namespace, admin)
+    write_user(namespace, admin)
     plugin(namespace.home, namespace.token)
     assert "exists nowhere else" in auth(namespace, "setup", "cache", "--", "./cloud")[1]
     assert entries(namespace.kubeconfig)["test-original"] == admin
@@ -79,73 +78,5 @@ def test_only_a_credential_that_counts_replaces_a_working_entry(request, server)
         assert namespace.kubeconfig.read_bytes() == before
     assert not list(namespace.home.glob(".kubectl-secure-*"))
     out = auth(namespace, "setup", "cache", "--", plugin(namespace.home, namespace.token)["command"])[0]
-    assert (namespace.user if server == "space" else "accepts the credential") in out
+    assert (namespace.user if server == "namespace" else "accepts the credential") in out
     assert "No resources found" in namespace.kubectl("get", "pods").stderr
-
-
-@pytest.fixture
-def config(workstation):
-    (workstation.home / ".kube").mkdir()
-    return lambda user, server="https://127.0.0.1:1": kubeconfig.write(
-        workstation.home / ".kube/config", {"server": server}, user
-    )
-
-
-def test_a_dry_run_shows_no_secret_and_touches_nothing(workstation, config):
-    stanza = plugin(workstation.home, "t") | {"args": ["--client-secret", "hunter1"]}
-    file = config({"token": "hunter2", "exec": stanza | {"env": [{"name": "API_KEY", "value": "hunter3"}]}})
-    before = file.read_bytes(), sorted(workstation.home.rglob("*"))
-    out, err = auth(workstation, "setup", "--dry-run")
-    assert "+      - cache\n" in out and "+- name: test-original\n" in out and "token: REDACTED" in out
-    assert "hunter" not in out + err
-    assert (file.read_bytes(), sorted(workstation.home.rglob("*"))) == before
-    assert not os.listdir(workstation.runtime)
-
-
-@pytest.mark.parametrize(
-    ("user", "words", "kept"),
-    [
-        ({"exec": {"command": "login", "args": ["-p", "hunter2"]}}, "cache -- other", True),
-        ({"exec": {"command": "login", "args": ["eks"]}}, "cache -- other", True),
-        (
-            {"exec": {"command": "kubectl-secure", "args": ["credential", "cache", "--", "a", "hunter2"]}},
-            "cache -- b",
-            True,
-        ),
-        ({"tokenFile": "/only/here"}, "cache -- other", True),
-        (
-            {"exec": {"command": "login", "args": ["hunter2"], "env": [{"name": "GH_PAT", "value": "hunter3"}]}},
-            "",
-            False,
-        ),
-        ({"exec": {"command": "login", "args": ["-p", "hunter2"]}}, "cache --ttl=1m -- login -p hunter2", False),
-    ],
-)
-def test_an_entry_is_kept_unless_all_of_it_lives_on(workstation, config, user, words, kept):
-    config(user)
-    out, err = auth(workstation, "setup", "--dry-run", *words.split())
-    assert ("+- name: test-original\n" in out, "hunter" in out + err) == (kept, False)
-
-
-@pytest.mark.parametrize(
-    ("user", "words", "complaint"),
-    [
-        ({"token": "t"}, "setup", "no exec plugin or auth-provider to convert"),
-        ({"auth-provider": {"name": "gcp"}}, "setup", "'gcp' cannot be converted"),
-        ({}, "setup odic", "oidc"),
-        ({}, "setup cache --dry-run -- x", "own flags go before the source"),
-        ({}, "setup service-account --name=x", "has no credential with which to ask"),
-        ({}, "--as=ada setup cache -- x", "--as does not apply"),
-        ({}, "setup --context=other", "context 'other' is not defined"),
-        ({"token": "t"}, "login", "does not get its credential from kubectl-secure"),
-        ({}, "logout --all --user=test", "--all covers every identity"),
-    ],
-)
-def test_mistakes_are_named(workstation, config, user, words, complaint):
-    config(user)
-    assert complaint in auth(workstation, *words.split(), code=64)[1]
-
-
-def test_a_plain_http_server_is_refused(workstation, config):
-    config({}, "http://127.0.0.1:1")
-    assert "only for an https server" in auth(workstation, "setup", "cache", "--", "x", code=64)[1]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubectl_secure.cli.sources.command import parse_call
-from kubectl_secure.credentials.source import Caller, Session
+from kubectl_secure.credentials.call import parse_call
+from kubectl_secure.credentials.sources.base import Caller, Session
 from kubectl_secure.errors import Refused
 from tests.harness.cluster import rbac
 from tests.harness.credentials.stanza import Stanza, seconds_left
@@ -95,7 +95,7 @@ def test_revoking_ends_every_lease(stanza, vault, monkeypatch, right):
         monkeypatch.delenv(name, raising=False)
     token, session = vault.token(CREDENTIALS, right), Session({}, lambda: None)
     for _ in range(2):
-        source(vault.address, token).obtain(session, Caller({}, False, lambda: None))
+        source(vault.address, token).obtain(session, Caller())
     assert len(bindings(stanza.namespace)) == 2
     assert token not in str(session.state)
     with pytest.raises(Refused, match="the lease is from"):
@@ -112,18 +112,3 @@ def test_faults_are_explained(stanza, vault):
     )
     (stanza.namespace.home / ".vault-token").unlink()
     assert "there is no Vault token" in stanza.failure(77)
-
-
-@pytest.mark.parametrize(
-    ("flags", "said"),
-    [
-        ([], "set VAULT_ADDR"),
-        (["--address=http://vault.invalid:8200"], "plain http is only for loopback"),
-        (["--role=../../sys"], "not the name of a role"),
-        (["--mount=a/../b"], "not a path"),
-    ],
-)
-def test_bad_flags(workstation, flags, said):
-    done = workstation("credential", "vault", "--role=reader", *flags)
-    assert done.returncode == 64
-    assert said in done.stderr.decode()

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from kubectl_secure.credentials.https import MAX_BODY_BYTES, Web
-from kubectl_secure.credentials.sources.vault_server import Server
+from kubectl_secure.credentials.sources.vault import VaultServer
 from kubectl_secure.errors import Unavailable, UsageError
 from tests.harness.cluster import credentials
 
@@ -157,5 +157,5 @@ def test_vaults_namespace_is_sent_as_a_header(serve, authority, monkeypatch):
     """Namespaces are not in the edition of Vault that the other tests run."""
     monkeypatch.setenv("VAULT_NAMESPACE", "teams/web/")
     server = serve()
-    Server.locate(server.url, None, str(authority)).call("GET", "auth/token/lookup-self", "token")
+    VaultServer.locate(server.url, None, str(authority)).call("GET", "auth/token/lookup-self", "token")
     assert server.seen[0][1]["X-Vault-Namespace"] == "teams/web"

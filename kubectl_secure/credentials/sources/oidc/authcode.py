@@ -7,34 +7,36 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote, urlencode
 
-from kubectl_secure.credentials.attempts import LOG_IN
-from kubectl_secure.credentials.source import Caller, Issued, LoginNeeded
+from kubectl_secure.credentials.sources.base import LOG_IN, Caller, IssuedCredential, LoginNeeded
 from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
 from kubectl_secure.credentials.sources.oidc.discovery import Provider, one_line
-from kubectl_secure.credentials.sources.oidc.loopback import Loopback, redirect_url, reply_to
-from kubectl_secure.credentials.sources.oidc.pkce import new_proof
-from kubectl_secure.credentials.sources.oidc.token_endpoint import Answer, Denied, request_tokens
+from kubectl_secure.credentials.sources.oidc.loopback import Loopback, reply_to
+from kubectl_secure.credentials.sources.oidc.token_endpoint import OAuthError, Pkce, TokenResponse, request_tokens
 from kubectl_secure.errors import Failure, Refused
 from kubectl_secure.terminal.console import console
 
-Accept = Callable[[Answer, str], Issued]
-"""Verifies the provider's answer against the nonce, and keeps it."""
+# It verifies the provider's response against the nonce, and stores the login.
+AcceptLogin = Callable[[TokenResponse, str], IssuedCredential]
 
 _POLL_SECONDS = 0.05
 
 
-def log_in(provider: Provider, scopes: Sequence[str], browser: Browser, accept: Accept, caller: Caller) -> Issued:
-    login, state = provider.settings.login, secrets.token_urlsafe(24)
-    if provider.settings.grant == "authcode-keyboard":
+def log_in(
+    provider: Provider, scopes: Sequence[str], browser: Browser, accept: AcceptLogin, caller: Caller
+) -> IssuedCredential:
+    settings = provider.settings
+    state = secrets.token_urlsafe(24)
+    if settings.grant == "authcode-keyboard":
         if not caller.interactive:
             raise LoginNeeded("--grant-type=authcode-keyboard needs a terminal to read the code from", LOG_IN)
-        request = _Request(provider, scopes, state, redirect_url(login, login.addresses[0][1]), accept)
+        _, port = settings.login.addresses[0]
+        request = _AuthorizationRequest(provider, scopes, state, settings.redirect_url(port), accept)
         caller.begin_login()
         request.show(browser, "then paste the code here, or the address that the browser ends on")
         return request.wait(None, caller, keyboard=True)
 
-    with Loopback(login, state) as loopback:
-        request = _Request(provider, scopes, state, redirect_url(login, loopback.port), accept)
+    with Loopback(settings.login, state) as loopback:
+        request = _AuthorizationRequest(provider, scopes, state, settings.redirect_url(loopback.port), accept)
         caller.begin_login()
         # With a browser at hand, what is typed ahead is left for the command that it was meant for.
         keyboard = caller.interactive and not has_display()
@@ -43,11 +45,16 @@ def log_in(provider: Provider, scopes: Sequence[str], browser: Browser, accept: 
         return request.wait(loopback, caller, keyboard=keyboard)
 
 
-class _Request:
-    def __init__(self, provider: Provider, scopes: Sequence[str], state: str, redirect: str, accept: Accept) -> None:
-        self._provider, self._state, self._redirect, self._accept = provider, state, redirect, accept
+class _AuthorizationRequest:
+    def __init__(
+        self, provider: Provider, scopes: Sequence[str], state: str, redirect: str, accept: AcceptLogin
+    ) -> None:
+        self._provider = provider
+        self._state = state
+        self._redirect = redirect
+        self._accept = accept
         self._nonce = secrets.token_urlsafe(24)
-        challenge, self._proof = new_proof()
+        self._pkce = Pkce()
         query = {
             "access_type": "offline",  # Google's way to ask for a refresh token.
             **provider.settings.extra_params,
@@ -57,7 +64,7 @@ class _Request:
             "scope": " ".join(scopes),
             "state": state,
             "nonce": self._nonce,
-            **challenge,
+            **self._pkce.challenge_fields(),
         }
         endpoint = provider.endpoint("authorization_endpoint")
         self._url = endpoint + ("&" if "?" in endpoint else "?") + urlencode(query, quote_via=quote)
@@ -68,19 +75,21 @@ class _Request:
             console.note(instruction)
         browser.open(self._url)
 
-    def wait(self, loopback: Loopback | None, caller: Caller, *, keyboard: bool) -> Issued:
+    def wait(self, loopback: Loopback | None, caller: Caller, *, keyboard: bool) -> IssuedCredential:
         timeout = self._provider.settings.login.timeout
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             caller.check_login()
-            if loopback and (reply := loopback.next_reply(_POLL_SECONDS)):
-                return self._redeem_and_tell(loopback, reply)
+            reply = loopback.next_reply(_POLL_SECONDS) if loopback else None
+            if loopback and reply:
+                return self._redeem_and_show_outcome(loopback, reply)
             if keyboard and select.select([0], [], [], _POLL_SECONDS)[0]:
                 line = _read_line()
                 if line is None and not loopback:
                     raise LoginNeeded("the input ended before a code was given", LOG_IN)
                 keyboard = line is not None
-                if line and (reply := self._pasted(line, bare_code=not loopback)):
+                reply = self._pasted(line, bare_code=not loopback) if line else None
+                if reply:
                     return self._redeem(reply)
         raise LoginNeeded(f"the login was not completed within {timeout:g} s", LOG_IN)
 
@@ -93,7 +102,7 @@ class _Request:
             console.warn("that is not the address that this login ends on")
         return reply
 
-    def _redeem_and_tell(self, loopback: Loopback, reply: Mapping[str, str]) -> Issued:
+    def _redeem_and_show_outcome(self, loopback: Loopback, reply: Mapping[str, str]) -> IssuedCredential:
         try:
             issued = self._redeem(reply)
         except Failure as failure:
@@ -102,15 +111,17 @@ class _Request:
         loopback.succeeded(issued.subject)
         return issued
 
-    def _redeem(self, reply: Mapping[str, str]) -> Issued:
+    def _redeem(self, reply: Mapping[str, str]) -> IssuedCredential:
         if "error" in reply:
-            raise Denied("the login", reply["error"], reply.get("error_description", ""))
+            raise OAuthError("the login", reply["error"], reply.get("error_description", ""))
         issuer = self._provider.settings.issuer
-        promised = self._provider.metadata.get("authorization_response_iss_parameter_supported") is True
-        if reply.get("iss", None if promised else issuer) != issuer:  # RFC 9207.
+        # RFC 9207: a provider that says that it names itself must do so.
+        must_name_issuer = self._provider.metadata.get("authorization_response_iss_parameter_supported") is True
+        if (must_name_issuer or "iss" in reply) and reply.get("iss") != issuer:
             raise Refused(f"the login was answered by {one_line(reply.get('iss', 'no named issuer'))}, not {issuer}")
         form = {"grant_type": "authorization_code", "code": reply["code"], "redirect_uri": self._redirect}
-        return self._accept(request_tokens(self._provider, "the login's code", form | self._proof), self._nonce)
+        response = request_tokens(self._provider, "the login's code", form | self._pkce.verifier_fields())
+        return self._accept(response, self._nonce)
 
 
 def _read_line() -> str | None:

@@ -3,11 +3,10 @@
 import contextlib
 import os
 import shutil
-import subprocess
 import sys
 
-from kubectl_secure.credentials import hit
-from kubectl_secure.credentials.sources.oidc.settings import Settings
+from kubectl_secure.credentials import fast_path
+from kubectl_secure.credentials.sources.oidc.settings import OidcSettings
 from kubectl_secure.errors import UsageError
 from kubectl_secure.exec_credential import EXEC_INFO
 from kubectl_secure.kubeconfig.kuberc import permitted_command
@@ -25,24 +24,26 @@ def has_display() -> bool:
 class Browser:
     """Making one raises if kuberc forbids `--browser-command`, so that no login is begun."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._secrets = (settings.client_secret.variable, settings.subject_token.variable)
+    def __init__(self, settings: OidcSettings) -> None:
+        self._secret_variables = (settings.client_secret.variable, settings.subject_token.variable)
         self._program: str | None = None
-        if settings.login.open_browser:
-            named = settings.login.browser_command
-            self._program = permitted_command(named) if named else _preferred() or _system_opener()
+        if settings.login.open_browser and settings.login.browser_command:
+            self._program = permitted_command(settings.login.browser_command)
+        elif settings.login.open_browser:
+            self._program = _from_browser_variable() or _system_opener()
 
     def open(self, url: str) -> None:
         if not self._program:
             return
+        import subprocess
+
         try:
             # kubectl reads our stdout to its end, and Ctrl-C is not meant for the browser.
-            nothing = subprocess.DEVNULL
             subprocess.Popen(
                 [self._program, url],
-                stdin=nothing,
-                stdout=nothing,
-                stderr=nothing,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 env=self._environment(),
                 start_new_session=True,
             )
@@ -51,12 +52,12 @@ class Browser:
 
     def _environment(self) -> dict[str, str]:
         # xdg-open would run a BROWSER that kuberc has just ruled out.
-        private = (EXEC_INFO, hit.HELD, hit.REJECTED, "BROWSER", *self._secrets)
+        private = (EXEC_INFO, fast_path.LOCKS_HELD, fast_path.REJECTED, "BROWSER", *self._secret_variables)
         return {name: value for name, value in os.environ.items() if name not in private}
 
 
-def _preferred() -> str | None:
-    """A kubeconfig can set BROWSER as easily as it can give a flag, so kuberc has its say here too."""
+def _from_browser_variable() -> str | None:
+    """A kubeconfig can set BROWSER as easily as it can give a flag, so kuberc's allowlist applies here too."""
     for program in filter(shutil.which, os.environ.get("BROWSER", "").split(os.pathsep)):
         with contextlib.suppress(UsageError):
             return permitted_command(program)
@@ -64,5 +65,11 @@ def _preferred() -> str | None:
 
 
 def _system_opener() -> str | None:
-    openers = ("open",) if sys.platform == "darwin" else ("wslview", "xdg-open", "x-www-browser")
-    return next(filter(None, map(shutil.which, openers)), None) if has_display() else None
+    if not has_display():
+        return None
+    openers = ["open"] if sys.platform == "darwin" else ["wslview", "xdg-open", "x-www-browser"]
+    for opener in openers:
+        path = shutil.which(opener)
+        if path:
+            return path
+    return None

@@ -1,15 +1,12 @@
 """Ask the issuer where its endpoints are (OpenID Connect Discovery 1.0)."""
 
-import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import requests
-
-from kubectl_secure.credentials.https import Web
-from kubectl_secure.credentials.sources.oidc.settings import Settings
+from kubectl_secure.credentials.https import Web, json_object
+from kubectl_secure.credentials.sources.oidc.settings import OidcSettings
 from kubectl_secure.errors import Unavailable, UsageError
 
 _LONGEST_QUOTE = 300
@@ -17,7 +14,7 @@ _LONGEST_QUOTE = 300
 
 @dataclass(frozen=True)
 class Provider:
-    settings: Settings
+    settings: OidcSettings
     web: Web
     metadata: Mapping[str, Any]
 
@@ -34,9 +31,9 @@ class Provider:
         return keys if isinstance(keys, list) else []
 
 
-def discover(settings: Settings) -> Provider:
-    given = settings.connection
-    web = Web(given.ca_files, given.ca_data, given.insecure, given.proxy_url, given.headers)
+def discover(settings: OidcSettings) -> Provider:
+    connection = settings.connection
+    web = Web(connection.ca_files, connection.ca_data, connection.insecure, connection.proxy_url, connection.headers)
     metadata = _fetch(web, settings.issuer.rstrip("/") + "/.well-known/openid-configuration", "OpenID configuration")
     # Section 4.3. The API server compares them exactly too, so a trailing slash counts.
     if metadata.get("issuer") != settings.issuer:
@@ -59,16 +56,10 @@ def one_line(text: object) -> str:
     return line if len(line) <= _LONGEST_QUOTE else line[:_LONGEST_QUOTE] + "..."
 
 
-def json_object(response: requests.Response) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(body := response.json(), dict):
-            return body
-    return {}
-
-
 def _fetch(web: Web, url: str, what: str) -> dict[str, Any]:
     response = web.request("GET", url)
-    if response.status_code == 200 and (body := json_object(response)):
+    body = json_object(response)
+    if response.status_code == 200 and body:
         return body
     answer = "no JSON object" if response.status_code == 200 else f"HTTP {response.status_code}"
     hints = ["check --oidc-issuer-url"] if response.status_code < 500 else []

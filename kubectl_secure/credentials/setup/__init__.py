@@ -1,0 +1,1 @@
+"""`auth setup`: plan the change to a kubeconfig, try it, and write it."""

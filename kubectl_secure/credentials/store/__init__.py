@@ -1,0 +1,1 @@
+"""Where credentials are kept: encrypted records, the live tokens of the fast path, and locks."""

@@ -1,0 +1,2 @@
+from tests.harness.credentials.cache_fixtures import ask, plugin  # noqa: F401
+from tests.harness.credentials.login_fixtures import dex, oidc_user, ssh  # noqa: F401
