@@ -10,7 +10,7 @@ from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.api.transport import CONNECTION_ERRORS, Query, Transport
 from kubectl_secure.errors import Unavailable, UsageError
 from kubectl_secure.kubeconfig.resolve import Target
-from kubectl_secure.objects.fields import Object as Object
+from kubectl_secure.objects.fields import Object
 
 PAGE_SIZE = 500
 _RETRY_PAUSES = (0.0, 0.25, 1.0)

@@ -12,7 +12,7 @@ import tty
 from collections.abc import Callable
 
 from kubectl_secure.api.kubectl import kubectl_command
-from kubectl_secure.api.stream import STDERR, STDOUT, StreamEnded, StreamRequest
+from kubectl_secure.api.stream_interface import STDERR, STDOUT, StreamEnded, StreamRequest
 from kubectl_secure.kubeconfig.resolve import Target
 
 _TAIL_BYTES = 2048

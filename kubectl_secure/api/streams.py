@@ -5,7 +5,7 @@ import os
 
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
-from kubectl_secure.api.stream import Stream, StreamRequest
+from kubectl_secure.api.stream_interface import Stream, StreamRequest
 from kubectl_secure.api.websocket import WebSocketStream
 from kubectl_secure.terminal.console import console
 
@@ -56,11 +56,11 @@ def _open_websocket(client: Client, request: StreamRequest) -> Stream:
 def _spdy_may_work(error: ApiError) -> bool:
     """A websocket needs the `get` verb, which SPDY does not. Proxies and older runtimes refuse without a Status."""
     if not error.from_server:
-        return error.code not in (401, 429, 502, 504) and not is_not_there_yet(error.message)
+        return error.code not in (401, 429, 502, 504) and not is_container_missing(error.message)
     return "cannot get resource" in error.message or "Upgrade request required" in error.message
 
 
-def is_not_there_yet(message: str) -> bool:
+def is_container_missing(message: str) -> bool:
     """The answers that mean the container does not exist yet, and so that nothing was run."""
     phrases = ("does not have a host assigned", "pod does not exist", "container not found", "not found in pod")
     return any(phrase in message for phrase in phrases)

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from kubectl_secure.errors import Failure, Unavailable, UsageError
 from kubectl_secure.kubeconfig.resolve import Target
 
-DESCRIPTORS = "/dev/fd"
 _BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
@@ -89,7 +88,7 @@ def _pipe(content: bytes) -> Iterator[str]:
     # A long chain can be larger than the pipe's buffer.
     threading.Thread(target=feed, daemon=True).start()
     try:
-        yield f"{DESCRIPTORS}/{reader}"
+        yield f"/dev/fd/{reader}"
     finally:
         os.close(reader)
 

@@ -14,7 +14,7 @@ from websockets.exceptions import InvalidState
 from websockets.frames import Frame, Opcode
 from websockets.protocol import Protocol, Side, State
 
-from kubectl_secure.api.stream import STDERR, STDIN, STDOUT, StreamEnded
+from kubectl_secure.api.stream_interface import STDERR, STDIN, STDOUT, StreamEnded
 
 # The channels besides stdin, stdout and stderr.
 STATUS, RESIZE, CLOSE = 3, 4, 255

@@ -8,17 +8,6 @@ from kubectl_secure.errors import UsageError
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.kinds import RUNNING_KINDS, SERVICE, WORKLOAD_KINDS, Kind, find_kind
 
-# Plural: API and short name.
-KINDS = {
-    "pods": ("v1", "po"),
-    "deployments": ("apps/v1", "deploy"),
-    "statefulsets": ("apps/v1", "sts"),
-    "daemonsets": ("apps/v1", "ds"),
-    "replicasets": ("apps/v1", "rs"),
-    "replicationcontrollers": ("v1", "rc"),
-    "jobs": ("batch/v1", "job"),
-    "cronjobs": ("batch/v1", "cj"),
-}
 _PHASE_ORDER = {"Running": 0, "Unknown": 1, "Pending": 2}
 _OPERATORS = {
     "In": "{key} in ({values})",
@@ -59,7 +48,7 @@ def pods_of(client: Client, workload: Object) -> list[Object]:
     return list(client.items(api_path("pods", namespace), {"labelSelector": query}))
 
 
-def as_running(client: Client, workload: Object, template: Object) -> Object:
+def template_as_running(client: Client, workload: Object, template: Object) -> Object:
     """The template, with the labels, annotations and resources that its controller and admission add to a real pod."""
     pod = _newest_own_pod(client, workload)
     if pod is None:
@@ -78,7 +67,7 @@ def as_running(client: Client, workload: Object, template: Object) -> Object:
     return result
 
 
-def preference(pod: Object) -> tuple[object, ...]:
+def pod_preference_key(pod: Object) -> tuple[object, ...]:
     """A sort key that puts first the pod that kubectl would enter. It is kubectl's podutils.ActivePods, reversed."""
     status = pod.get("status", {})
     is_ready = False

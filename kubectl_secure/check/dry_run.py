@@ -22,9 +22,6 @@ from kubectl_secure.pod_security.levels import parse_level
 from kubectl_secure.podspec.controllers import as_new
 from kubectl_secure.refusals.violation import Violation
 
-# The pod spec of these cannot be updated, so a changed manifest means a new object.
-_IMMUTABLE_KINDS = ("Pod", "Job")
-
 
 @dataclass(frozen=True)
 class _Dependency:
@@ -125,7 +122,7 @@ class DryRuns:
         result = self._create_unless_exists(collection, manifest)
         if result:
             return result
-        if kind.name in _IMMUTABLE_KINDS:
+        if kind.is_immutable:
             return self._send(_Request("POST", collection, self._with_generated_name(manifest)))
         path = api_path(kind.plural, self._namespace, workload.name, kind.api_version)
         return self._send(_Request("PUT", path, manifest))

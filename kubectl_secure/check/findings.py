@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kubectl_secure.errors import InputError, Refused, Unavailable
-from kubectl_secure.manifests.objects import Found
+from kubectl_secure.manifests.objects import ManifestObject
 from kubectl_secure.objects.findings import Edit, Finding
 from kubectl_secure.objects.workload import Result
 from kubectl_secure.pod_security.levels import Level, LevelName, check_pod
@@ -28,7 +28,7 @@ class NotChecked:
     """The parts of the input on which there is no verdict. Every output format counts them."""
 
     # Those with no pod template.
-    objects: Sequence[Found] = ()
+    objects: Sequence[ManifestObject] = ()
     # The hidden and linked folders that -R did not enter.
     folders: Sequence[str] = ()
 
@@ -101,7 +101,7 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def objects_without_result(objects: Iterable[Found], results: Iterable[Result]) -> list[Found]:
+def objects_without_result(objects: Iterable[ManifestObject], results: Iterable[Result]) -> list[ManifestObject]:
     judged = {result.workload.origin for result in results}
     return [found for found in objects if found not in judged]
 

@@ -12,12 +12,11 @@ from kubectl_secure.check.options import CheckOptions
 from kubectl_secure.check.output.printing import progress
 from kubectl_secure.errors import Unavailable
 from kubectl_secure.kubeconfig.flags import GlobalFlags
-from kubectl_secure.objects.embedded import HOST_NAMESPACES
-from kubectl_secure.objects.fields import Object, containers, dig
+from kubectl_secure.objects.fields import HOST_NAMESPACES, Object, containers, dig
 from kubectl_secure.objects.kinds import NAMESPACE, RUNNING_KINDS
 from kubectl_secure.objects.workload import Result, Workload
 from kubectl_secure.pod_security.levels import Level, LevelName, check_pod, loosest
-from kubectl_secure.reach.own_pod import live_traps
+from kubectl_secure.reach.notices import live_policy_mistakes
 from kubectl_secure.terminal.console import console
 
 # Dry-runs a second. Each one reaches the cluster's webhooks.
@@ -69,7 +68,7 @@ def check_live(options: CheckOptions, flags: GlobalFlags) -> Report:
         results,
         unlisted_kinds=live.unlisted_kinds,
         namespaces=_summarize(client, namespace, checked, complete=not live.unlisted_kinds) if level else [],
-        network_policies=live_traps(client, namespace),
+        network_policies=live_policy_mistakes(client, namespace),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubectl_secure.manifests.sources import ManifestFile, read_sources
+from kubectl_secure.manifests.files import ManifestFile, read_manifests
 from kubectl_secure.pod_security.levels import Level
 
 # What --offline judges by when there is no --level.
@@ -24,7 +24,7 @@ class ManifestOptions:
 
     def read(self, skipped_folders: list[str]) -> Iterator[ManifestFile]:
         """One file at a time. The folders that -R does not enter are added to `skipped_folders` on the way."""
-        return read_sources(
+        return read_manifests(
             self.filenames, recursive=self.recursive, kustomize=self.kustomizations, skipped=skipped_folders
         )
 

@@ -11,12 +11,12 @@ from kubectl_secure.check.options import DEFAULT_OFFLINE_LEVEL, CheckOptions
 from kubectl_secure.check.output.printing import progress
 from kubectl_secure.errors import InputError, UsageError
 from kubectl_secure.kubeconfig.flags import GlobalFlags
-from kubectl_secure.manifests.objects import Found
-from kubectl_secure.manifests.sources import STDIN, ManifestFile, piped_source, read_stdin
+from kubectl_secure.manifests.files import STDIN, ManifestFile, parse_piped_into, read_stdin
+from kubectl_secure.manifests.objects import ManifestObject
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.objects.workload import Result, Workload
-from kubectl_secure.reach.common_mistakes import find_traps
-from kubectl_secure.reach.policies import is_policy
+from kubectl_secure.reach.common_mistakes import find_policy_mistakes
+from kubectl_secure.reach.policies import is_network_policy
 from kubectl_secure.terminal.console import console
 from kubectl_secure.terminal.stdio import stdin_is_null
 
@@ -47,14 +47,14 @@ def _read_piped_stdin(flags: GlobalFlags) -> ManifestFile:
         raise
     if not data:
         console.note(hint, "hint:")
-    return piped_source(ManifestFile(STDIN), data)
+    return parse_piped_into(ManifestFile(STDIN), data)
 
 
 def _check_files(
     files: Iterable[ManifestFile], skipped_folders: list[str], options: CheckOptions, flags: GlobalFlags
 ) -> Report:
     workloads: list[Workload] = []
-    objects: list[Found] = []
+    objects: list[ManifestObject] = []
     errors: list[str] = []
     for file in files:
         workloads += file.workloads
@@ -69,11 +69,11 @@ def _check_files(
         results = _check_online(workloads, [found.manifest for found in objects], options, flags)
     results = reportable(results)
 
-    network_policies = [Workload(found.manifest, found) for found in objects if is_policy(found.manifest)]
+    network_policies = [Workload(found.manifest, found) for found in objects if is_network_policy(found.manifest)]
     return Report(
         results,
         errors,
-        network_policies=find_traps(network_policies, flags.namespace or ""),
+        network_policies=find_policy_mistakes(network_policies, flags.namespace or ""),
         not_checked=NotChecked(objects_without_result(objects, results), skipped_folders),
     )
 

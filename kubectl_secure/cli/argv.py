@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -10,9 +10,12 @@ from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
 from kubectl_secure.errors import UsageError
 from kubectl_secure.terminal.flags import scan_flags
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 F = TypeVar("F", bound=Callable[..., Any])
 TRAILING = "trailing"
-_VALUES_IF_BARE = {"--dry-run": "client", "-v": "1"}
+VALUES_IF_BARE = {"--dry-run": "client", "-v": "1"}
 _BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
@@ -38,35 +41,60 @@ class Command(click.Command):
         self.context_settings["help_option_names"] = ["-h", "--help"]
         if cluster:
             self.params += GLOBAL_OPTIONS
-            self.epilog = "kubectl's global flags work too: --context, --kubeconfig, --as and the rest."
+            self.epilog = self.epilog or "kubectl's global flags work too: --context, --kubeconfig, --as and the rest."
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
         ctx.meta[TRAILING] = args[end + 1 :] if "--" in args else None
         options = {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
-        words, switches, faults = [], {}, []
-        report_path, wants_help = None, False
-        for name, value in _split(args[:end], options):
+        given = list(_split(args[:end], options))
+        if not ctx.resilient_parsing and "--report" in options:
+            _open_report(ctx, given)
+
+        # click reads all but the switches.
+        words = []
+        switches = {}
+        for name, value in given:
             option = options.get(name)
             if option and option.is_flag:
-                if (state := _BOOLEANS.get("true" if value is None else value.lower())) is None:
-                    faults.append(f"{name} takes true or false, and not {value!r}")
-                switches[str(option.name)] = state
-            else:
-                words += [name] if value is None else [name, value]
-            if option and name == "--report":
-                report_path = value
-            wants_help |= name in ctx.help_option_names
-        if report_path is not None and not wants_help:
-            ctx.obj.open(report_path)
-        if faults:
-            raise UsageError(faults[0])
+                switches[str(option.name)] = _boolean(name, value)
+            elif value is not None:
+                words += [name, value]
+            # While completing, the last flag has no value yet, and click would then drop the arguments.
+            elif not (ctx.resilient_parsing and name.startswith("-")):
+                words.append(name)
         rest = super().parse_args(ctx, words)
         ctx.params |= switches
-        for word in args:
-            if re.search("[\ud800-\udfff]", word):
-                raise UsageError("an argument is not valid UTF-8, which Kubernetes requires; send such data on stdin")
+        if any(re.search("[\ud800-\udfff]", word) for word in args):
+            raise UsageError("an argument is not valid UTF-8, which Kubernetes requires; send such data on stdin")
         return rest
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """The flags. kubectl's own are offered too, since they are hidden only to keep the help short."""
+        from click.shell_completion import CompletionItem
+
+        if not incomplete.startswith("-"):
+            return []
+        items = []
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (not param.hidden or param in GLOBAL_OPTIONS):
+                names = [name for name in param.opts if name.startswith(incomplete)]
+                items += [CompletionItem(name, help=param.help, is_switch=param.is_flag) for name in names]
+        return items
+
+
+def _open_report(ctx: click.Context, given: list[tuple[str, str | None]]) -> None:
+    """Before anything can fail, so that even a usage error is reported. Help is no run, and writes no report."""
+    paths = [value for name, value in given if name == "--report" and value is not None]
+    if paths and not any(name in ctx.help_option_names for name, _ in given):
+        ctx.obj.open(paths[-1])
+
+
+def _boolean(name: str, value: str | None) -> bool:
+    state = _BOOLEANS.get("true" if value is None else value.lower())
+    if state is None:
+        raise UsageError(f"{name} takes true or false, and not {value!r}")
+    return state
 
 
 def _split(args: list[str], options: dict[str, click.Option]) -> Iterator[tuple[str, str | None]]:
@@ -83,4 +111,4 @@ def _split(args: list[str], options: dict[str, click.Option]) -> Iterator[tuple[
             following = args[word.index + 1 : word.index + 2]
             if word.name == "--dry-run" and following in (["server"], ["client"], ["none"]):
                 raise UsageError(f"write --dry-run={following[0]}, with an equals sign")
-            yield word.name, _VALUES_IF_BARE.get(word.name)
+            yield word.name, VALUES_IF_BARE.get(word.name)

@@ -2,20 +2,23 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kubectl_secure.cli.argv import TRAILING, Command, split_at_command, switch
+from kubectl_secure.cli.credential import SOURCE_COMMANDS
 from kubectl_secure.cli.global_flags import global_flags
-from kubectl_secure.cli.group import LazyGroup, Subcommand
-from kubectl_secure.cli.sources.command import SOURCE_COMMANDS
+from kubectl_secure.cli.group import LazyGroup, Subcommand, complete_subcommands
 from kubectl_secure.credentials.sources.base import PostponeSignals
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.terminal.console import console, printable
 from kubectl_secure.terminal.signals import Interrupts
 from kubectl_secure.terminal.stdio import print_text
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 SUBCOMMANDS = {
     "setup": Subcommand(f"{__name__}:setup", "Make a kubeconfig's user get its credential from this plugin"),
@@ -25,13 +28,7 @@ SUBCOMMANDS = {
 }
 
 
-class _AuthGroup(LazyGroup):
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """click would indent it, and the examples belong under a heading of their own."""
-        formatter.write(f"\n{self.epilog}\n")
-
-
-command = _AuthGroup(
+command = LazyGroup(
     "auth",
     SUBCOMMANDS,
     help="Set up, log in, log out, and see your credentials.",
@@ -75,6 +72,9 @@ class _SetupCommand(Command, click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return SOURCE_COMMANDS[cmd_name].load() if cmd_name in SOURCE_COMMANDS else None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        return complete_subcommands(SOURCE_COMMANDS, incomplete) + super().shell_complete(ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """The help's text lists the sources, above the examples."""

@@ -7,22 +7,30 @@ import click
 from kubectl_secure.check.options import CheckOptions, ManifestOptions
 from kubectl_secure.check.output.printing import OutputFormat, print_report
 from kubectl_secure.check.run import run_check
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.errors import UsageError
+from kubectl_secure.objects.kinds import NAMESPACE
 from kubectl_secure.pod_security.levels import parse_level
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
-@click.argument("names", nargs=-1, metavar="[TYPE/NAME... | ns/NAME]")
+@click.argument(
+    "names",
+    nargs=-1,
+    metavar="[TYPE/NAME... | ns/NAME]",
+    shell_complete=completers.names(lambda found: found.workloads(also=[NAMESPACE])),
+)
 @manifest_flags
 @switch("-A", "--all-namespaces", help="Check the live workloads of every namespace.")
 @switch("--offline", help="Use no cluster: judge by Pod Security and the schema alone.")
 @click.option(
     "--level",
     type=Parsed("LEVEL[:v1.NN]", parse_level),
+    shell_complete=completers.LEVELS,
     help="Judge by this Pod Security level too, by default at the server's version. With --offline, restricted.",
 )
 @click.option(

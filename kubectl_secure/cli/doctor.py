@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from kubectl_secure.api.client import Client
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.values import Parsed
@@ -19,7 +20,9 @@ from kubectl_secure.terminal.stdio import print_text
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
 @click.option("--image", type=Parsed("IMAGE", parse_word), help="Ask about a shell with this image.")
-@click.option("--config", metavar="FILE", help="Read this instead of your own config file.")
+@click.option(
+    "--config", metavar="FILE", shell_complete=completers.FILE, help="Read this instead of your own config file."
+)
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON, with the authorizer's reasons.")
 def command(image: str | None, config: str | None, output: str | None, **params: Any) -> int:
     """Say who you are, what you may do here, and whether a shell would start. It creates nothing.

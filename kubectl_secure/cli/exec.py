@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.output import OUTPUT, Printer
 from kubectl_secure.cli.pod_flags import (
@@ -22,9 +23,26 @@ from kubectl_secure.session.context import DryRun, UserCommand
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
-@click.argument("words", nargs=-1, metavar="POD|TYPE/NAME [-- COMMAND...]")
-@click.option("-c", "--container", metavar="NAME", help="The container to enter, or with --image to run beside.")
-@click.option("-f", "--filename", metavar="FILE", help="A manifest that names the pod or workload.")
+@click.argument(
+    "words",
+    nargs=-1,
+    metavar="POD|TYPE/NAME [-- COMMAND...]",
+    shell_complete=completers.names(lambda found: found.exec_targets()),
+)
+@click.option(
+    "-c",
+    "--container",
+    metavar="NAME",
+    shell_complete=completers.names(lambda found: found.containers()),
+    help="The container to enter, or with --image to run beside.",
+)
+@click.option(
+    "-f",
+    "--filename",
+    metavar="FILE",
+    shell_complete=completers.FILE,
+    help="A manifest that names the pod or workload.",
+)
 @switch("-i", "--stdin", help="Send stdin. With no command, on by default.")
 @switch("-t", "--tty", help="Use a terminal. With no command, on by default on a terminal.")
 @ephemeral_flags
@@ -35,7 +53,13 @@ from kubectl_secure.session.context import DryRun, UserCommand
     metavar="=client|server",
     help="With --image: add nothing. `server` asks admission.",
 )
-@click.option("-o", "--output", type=OUTPUT, help="With --dry-run: yaml, json, name, or another format of kubectl's.")
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    shell_complete=completers.FORMATS,
+    help="With --dry-run: yaml, json, name, or another format of kubectl's.",
+)
 @CONFIG_FLAG
 @session_flags
 @click.pass_context

@@ -7,13 +7,15 @@ import click
 from kubectl_secure.check.fix.run import FixOptions, print_outcome, run_fix
 from kubectl_secure.check.fix.side_effects import OwnerChoices
 from kubectl_secure.check.options import ManifestOptions
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
 from kubectl_secure.cli.values import Parsed
 from kubectl_secure.errors import UsageError
+from kubectl_secure.objects.fields import MAX_ID
 from kubectl_secure.pod_security.levels import parse_level
-from kubectl_secure.podspec.options import MAX_ID, parse_id
+from kubectl_secure.podspec.options import parse_id
 
 
 def _parse_uid(text: str) -> int | Literal["image"]:
@@ -29,7 +31,10 @@ def _parse_uid(text: str) -> int | Literal["image"]:
 @switch("-w", "--write", help="Change the files in place, instead of printing a diff.")
 @switch("--offline", help="Meet a Pod Security level, and ask no cluster.")
 @click.option(
-    "--level", type=Parsed("LEVEL[:v1.NN]", parse_level), help="With --offline: restricted (the default) or baseline."
+    "--level",
+    type=Parsed("LEVEL[:v1.NN]", parse_level),
+    shell_complete=completers.LEVELS,
+    help="With --offline: restricted (the default) or baseline.",
 )
 @click.option(
     "--uid",

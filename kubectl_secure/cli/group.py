@@ -3,12 +3,16 @@
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kubectl_secure.cli.argv import split_at_command
+from kubectl_secure.cli.argv import Command, split_at_command
+from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
 from kubectl_secure.errors import UsageError, nearest
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,9 @@ class LazyGroup(click.Group):
         self.context_settings["help_option_names"] = ["-h", "--help"]
         self.subcommands = subcommands
         self._noun = noun
+        # The subcommand is given these when it runs. They are here so that they are completed before its name too.
+        self._global_flags = Command(None)
+        self.params += GLOBAL_OPTIONS
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.subcommands)
@@ -45,14 +52,30 @@ class LazyGroup(click.Group):
         with formatter.section(f"{self._noun.capitalize()}s"):
             formatter.write_dl([(name, subcommand.summary) for name, subcommand in self.subcommands.items()])
 
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """click would indent it, and examples belong under a heading of their own."""
+        if self.epilog:
+            formatter.write(f"\n{self.epilog}\n")
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         name, others = split_at_command(args)
-        if ctx.resilient_parsing:
-            return super().parse_args(ctx, [name, *others] if name else [])
-        if name is None:
-            if others and not set(ctx.help_option_names) & set(others):
-                raise UsageError(f"give a {self._noun}: {', '.join(self.subcommands)}")
-            return super().parse_args(ctx, ["--help"])
-        if name not in self.subcommands:
+        if name is not None and name in self.subcommands:
+            return super().parse_args(ctx, [name, *others])
+        if name is not None:
             raise UsageError(f"unknown {self._noun} {name!r}; {nearest(name, self.subcommands)}")
-        return super().parse_args(ctx, [name, *others])
+        if ctx.resilient_parsing:
+            return self._global_flags.parse_args(ctx, others)
+        if others and not set(ctx.help_option_names) & set(others):
+            raise UsageError(f"give a {self._noun}: {', '.join(self.subcommands)}")
+        return super().parse_args(ctx, ["--help"])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        return complete_subcommands(self.subcommands, incomplete) + self._global_flags.shell_complete(ctx, incomplete)
+
+
+def complete_subcommands(subcommands: Mapping[str, Subcommand], incomplete: str) -> list["CompletionItem"]:
+    """From the table, since click would import every command for its summary."""
+    from click.shell_completion import CompletionItem
+
+    matching = [name for name in subcommands if name.startswith(incomplete)]
+    return [CompletionItem(name, help=subcommands[name].summary) for name in matching]

@@ -9,7 +9,7 @@ from kubectl_secure.cli.values import Parsed
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.session.context import DryRun
 from kubectl_secure.terminal.stdio import print_text
-from kubectl_secure.yamltext.spelling import stream
+from kubectl_secure.yamltext.writer import dump_documents
 
 _OUR_FORMATS = ("json", "yaml", "name")
 _KUBECTL_FORMATS = (
@@ -53,7 +53,7 @@ class Printer:
             suffix = "" if self.format else f" {verb}{_DRY_RUN_SUFFIXES[self.dry_run]}"
             return "".join(f"{item['kind'].lower()}/{item['metadata']['name']}{suffix}\n" for item in objects)
         if self.format == "yaml":
-            return stream(objects)
+            return dump_documents(objects)
         document = "".join(json.dumps(item, indent=4) + "\n" for item in objects)
         if self.format == "json":
             return document

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import F, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import OUTPUT
@@ -18,7 +19,9 @@ from kubectl_secure.terminal.signals import Interrupts
 
 Decorator = Callable[[Any], Any]
 DRY_RUN_CHOICES = click.Choice([mode.value for mode in DryRun])
-CONFIG_FLAG = click.option("--config", metavar="FILE", help="Read this instead of your own config file.")
+CONFIG_FLAG = click.option(
+    "--config", metavar="FILE", shell_complete=completers.FILE, help="Read this instead of your own config file."
+)
 EXEC_OPTIONS = tuple(option for option in POD_OPTIONS if option.exec_help)
 
 
@@ -31,7 +34,13 @@ def _flag(option: PodOption) -> Decorator:
         value_type = Parsed(option.metavar, option.parse)
     repeatable = option.form is not Form.SINGLE
     return click.option(
-        *option.flags, option.field, type=value_type, metavar=option.metavar, multiple=repeatable, help=option.help
+        *option.flags,
+        option.field,
+        type=value_type,
+        metavar=option.metavar,
+        multiple=repeatable,
+        shell_complete=completers.for_flag(option.flag, option.metavar),
+        help=option.help,
     )
 
 
@@ -51,7 +60,13 @@ _NEW_POD_FLAGS = (
         metavar="=client|server",
         help="Create nothing. `server` asks admission, and shows what it would change.",
     ),
-    click.option("-o", "--output", type=OUTPUT, help="yaml, json, name, or another format of kubectl's."),
+    click.option(
+        "-o",
+        "--output",
+        type=OUTPUT,
+        shell_complete=completers.FORMATS,
+        help="yaml, json, name, or another format of kubectl's.",
+    ),
     CONFIG_FLAG,
 )
 _SESSION_FLAGS = (
@@ -65,7 +80,7 @@ _SESSION_FLAGS = (
         help="How long a command may take to stop after SIGTERM, before it is killed (30; for run, 3).",
     ),
     switch("--no-repair", help="Stop at the first refusal, instead of repairing the pod."),
-    click.option("--report", metavar="FILE", help="Write the outcome there as JSON."),
+    click.option("--report", metavar="FILE", shell_complete=completers.FILE, help="Write the outcome there as JSON."),
     switch("-q", "--quiet", help="Say nothing but warnings and errors."),
 )
 

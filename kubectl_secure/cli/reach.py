@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.manifest_flags import manifest_flags
@@ -20,16 +21,26 @@ from kubectl_secure.terminal.stdio import print_text
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
-@click.argument("words", nargs=-1, metavar="[TYPE/NAME | IP]")
+@click.argument(
+    "words", nargs=-1, metavar="[TYPE/NAME | IP]", shell_complete=completers.names(lambda found: found.reach_sources())
+)
 @click.option(
     "--to",
     metavar="TYPE/NAME|IP",
+    shell_complete=completers.names(lambda found: found.reach_targets()),
     help="A workload, a Service or an address. Without it, list all that the source may reach.",
 )
-@click.option("--to-namespace", metavar="NS", help="The target's namespace. That of the source by default.")
+@click.option(
+    "--to-namespace",
+    metavar="NS",
+    shell_complete=completers.NAMESPACES,
+    help="The target's namespace. That of the source by default.",
+)
 @click.option("--port", metavar="PORT[/PROTOCOL]", help="A number or a name; TCP by default. Without it, any port.")
 @manifest_flags
-@click.option("--config", metavar="FILE", help="The config that shapes the pod of `shell`.")
+@click.option(
+    "--config", metavar="FILE", shell_complete=completers.FILE, help="The config that shapes the pod of `shell`."
+)
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Instead of text.")
 @switch("-q", "--quiet", help="Show no notes on stderr.")
 @click.pass_context

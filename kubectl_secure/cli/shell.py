@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.output import Printer
 from kubectl_secure.cli.pod_flags import open_session, pod_flags, pod_options, session_options
@@ -14,9 +15,25 @@ from kubectl_secure.session.context import DryRun, UserCommand
 
 
 @click.command(cls=Command, options_metavar="[FLAGS]")
-@click.argument("words", nargs=-1, metavar="[RUNTIME] [-- COMMAND...]")
-@click.option("--like", type=WORKLOAD, help="Take this workload's image, environment, volumes and identity.")
-@click.option("-c", "--container", metavar="NAME", help="With --like: the container to take them from.")
+@click.argument(
+    "words",
+    nargs=-1,
+    metavar="[RUNTIME] [-- COMMAND...]",
+    shell_complete=completers.names(lambda found: found.runtimes()),
+)
+@click.option(
+    "--like",
+    type=WORKLOAD,
+    shell_complete=completers.names(lambda found: found.workloads()),
+    help="Take this workload's image, environment, volumes and identity.",
+)
+@click.option(
+    "-c",
+    "--container",
+    metavar="NAME",
+    shell_complete=completers.names(lambda found: found.containers()),
+    help="With --like: the container to take them from.",
+)
 @switch("--writable", help="With --like: mount its claims and host paths as it does, and not read-only.")
 @switch("-i", "--stdin", help="Send stdin. On by default; --stdin=false leaves it unread.")
 @switch("-t", "--tty", help="Use a terminal. On by default when stdin, stdout and stderr all are one.")

@@ -7,9 +7,7 @@ from typing import Any
 
 import click
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_PART = r"([0-9]{1,7}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
-_LONGEST = 365 * 24 * 3600
+from kubectl_secure.terminal.durations import parse_duration
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -24,15 +22,6 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
             return self._parse(value)
         except ValueError as error:
             raise click.UsageError(f"{max(param.opts, key=len) if param else self.name}: {error}") from error
-
-
-def parse_duration(text: str) -> float:
-    """Go's form, as in `1m30s`. A bare number is seconds."""
-    spelled = text + "s" if text[-1:].isdecimal() and not re.search("[a-z]", text) else text
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, spelled))
-    if not re.fullmatch(f"(?:{_PART})+", spelled) or seconds > _LONGEST:
-        raise ValueError(f"{text!r} is not a duration such as 30s, 5m or 1h30m, of at most a year")
-    return seconds
 
 
 def parse_grace_period(text: str) -> int | None:

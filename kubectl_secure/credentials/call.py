@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from kubectl_secure.credentials.protocol import API_VERSIONS
 from kubectl_secure.credentials.sources.base import Source
-from kubectl_secure.credentials.sources.flags import Flag, FlagTable, FlagValues, parse_flags, parse_integer
+from kubectl_secure.credentials.sources.flags import parse_flags, parse_integer
 from kubectl_secure.credentials.sources.table import SOURCES
 from kubectl_secure.errors import UsageError, nearest
+from kubectl_secure.terminal.flags import Flag, FlagTable, FlagValues
 
 Storage = Literal["auto", "keyring", "memory", "disk", "none"]
 

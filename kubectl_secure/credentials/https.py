@@ -32,7 +32,7 @@ _REDIRECTS = 5
 _HARMLESS_HEADERS = {"accept", "user-agent"}
 
 
-class Web:
+class HttpsClient:
     """Proxy variables are read as kubectl reads them, so only `proxy_url` applies to a server on loopback."""
 
     def __init__(

@@ -12,7 +12,8 @@ from kubectl_secure.kubeconfig.exec_plugin import terminal_is_free
 from kubectl_secure.kubeconfig.resolve import Target, resolve
 from kubectl_secure.kubeconfig.user import Pem, UserCredentials
 from kubectl_secure.rbac.identity import username
-from kubectl_secure.rbac.permissions import Permission, allowed
+from kubectl_secure.rbac.permissions import allowed
+from kubectl_secure.rbac.roles import Permission
 from kubectl_secure.terminal.console import console, printable
 
 

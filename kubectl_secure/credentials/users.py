@@ -7,7 +7,6 @@ from kubectl_secure.api.authentication import Authenticator
 from kubectl_secure.credentials.broker import record_name
 from kubectl_secure.credentials.call import Call, parse_call
 from kubectl_secure.credentials.fast_path import digest
-from kubectl_secure.credentials.sources.flags import FlagError
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.credentials.store.record import Record, variable_digests
 from kubectl_secure.credentials.store.stores import ever_used
@@ -17,6 +16,7 @@ from kubectl_secure.kubeconfig.flags import GlobalFlags
 from kubectl_secure.kubeconfig.load import Entry, Kubeconfig
 from kubectl_secure.kubeconfig.resolve import resolve
 from kubectl_secure.terminal.console import console
+from kubectl_secure.terminal.flags import FlagError
 
 
 @dataclass(frozen=True)

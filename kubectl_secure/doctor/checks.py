@@ -14,7 +14,7 @@ from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.rbac.identity import UserInfo, user_info
 from kubectl_secure.rbac.permissions import COMMAND_PERMISSIONS, CommandPermission, review_access
 from kubectl_secure.rbac.roles import role_and_binding, with_stream_verbs
-from kubectl_secure.reach.own_pod import DnsResult, check_dns
+from kubectl_secure.reach.notices import DnsResult, check_dns
 from kubectl_secure.refusals.violation import ENGINE_NAMES
 from kubectl_secure.repair.admission import Admission, admit
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from kubectl_secure.errors import Unavailable, UsageError
 from kubectl_secure.objects import shapes
-from kubectl_secure.yamltext.replacement import remove_abandoned, replace_file, temporary_file
+from kubectl_secure.yamltext.atomic_write import remove_abandoned, replace_file, temporary_file
 from kubectl_secure.yamltext.settings import parse_settings
 from kubectl_secure.yamltext.splice import Splicer
 from kubectl_secure.yamltext.tree import parse

@@ -2,6 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NoReturn
+
+from kubectl_secure.errors import UsageError
+from kubectl_secure.terminal.durations import parse_duration
+from kubectl_secure.terminal.flags import Flag, FlagTable
 
 
 @dataclass(frozen=True)
@@ -60,3 +65,48 @@ class GlobalFlags:
         if self.request_timeout:
             arguments.append(f"--request-timeout={math.ceil(self.request_timeout * 1000)}ms")
         return arguments
+
+
+def _unsupported(name: str, metavar: str = "") -> Flag:
+    def refuse(text: str) -> NoReturn:
+        raise UsageError(f"kubectl's {name} is not supported here")
+
+    return Flag(name, metavar, parse=refuse)
+
+
+# Each is honoured or refused, and none is ignored.
+KUBECTL_FLAGS = FlagTable(
+    GlobalFlags,
+    {
+        "kubeconfig": Flag("--kubeconfig", "FILE"),
+        "context": Flag("--context", "NAME"),
+        "namespace": Flag("--namespace", "NAME", short_name="-n"),
+        "cluster": Flag("--cluster", "NAME"),
+        "user": Flag("--user", "NAME"),
+        "server": Flag("--server", "URL", short_name="-s"),
+        "token": Flag("--token", "TOKEN"),
+        "username": Flag("--username", "NAME"),
+        "password": Flag("--password", "PASSWORD"),
+        "as_user": Flag("--as", "NAME"),
+        "as_uid": Flag("--as-uid", "UID"),
+        "as_groups": Flag("--as-group", "NAME", repeatable=True),
+        "as_user_extra": Flag("--as-user-extra", "KEY=VALUE", repeatable=True),
+        "certificate_authority": Flag("--certificate-authority", "FILE"),
+        "client_certificate": Flag("--client-certificate", "FILE"),
+        "client_key": Flag("--client-key", "FILE"),
+        "tls_server_name": Flag("--tls-server-name", "NAME"),
+        "kuberc": Flag("--kuberc", "FILE"),
+        "insecure_skip_tls_verify": Flag("--insecure-skip-tls-verify"),
+        "disable_compression": Flag("--disable-compression"),
+        "request_timeout": Flag("--request-timeout", "DURATION", parse=parse_duration),
+    },
+    others=(
+        Flag("--cache-dir", "DIR"),  # Honoured by caching nothing of the cluster's.
+        _unsupported("--profile", "NAME"),
+        _unsupported("--profile-output", "FILE"),
+        _unsupported("--vmodule", "PATTERN"),
+        _unsupported("--log-flush-frequency", "DURATION"),
+        _unsupported("--match-server-version"),
+        _unsupported("--warnings-as-errors"),
+    ),
+)

@@ -10,7 +10,7 @@ from typing import Any
 
 from kubectl_secure.objects.embedded import find_embedded
 from kubectl_secure.objects.fields import Object
-from kubectl_secure.objects.findings import Path
+from kubectl_secure.objects.findings import FieldPath
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.objects.workload import Workload
 from kubectl_secure.yamltext.document import Document, LineError
@@ -21,13 +21,13 @@ _KUSTOMIZATION_TYPE = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": 
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Found:
+class ManifestObject:
     """An object and where it was written. Lines are looked up through `manifest`, so change only a copy of it."""
 
     manifest: Object
     file: str
     # Its path within its document: (), or ("items", 3) in a List.
-    prefix: Path
+    prefix: FieldPath
     _document: Document = field(repr=False)
 
     @property
@@ -47,14 +47,14 @@ def is_workload(manifest: Object) -> bool:
     return kind is not None and _api_group(manifest["apiVersion"]) in (kind.group, "extensions")
 
 
-def workloads_of(found: Found) -> list[Workload]:
+def workloads_of(found: ManifestObject) -> list[Workload]:
     """One for a built-in workload, and one for each pod template in any other object."""
     if is_workload(found.manifest):
         return [Workload(found.manifest, found)]
     return [Workload(found.manifest, found, embedded) for embedded in find_embedded(found.manifest)]
 
 
-def find_objects(document: Document, file: str) -> Iterator[Found | LineError]:
+def find_objects(document: Document, file: str) -> Iterator[ManifestObject | LineError]:
     """Other YAML yields nothing. A malformed workload is an error, so that it cannot pass by being skipped."""
     data = document.data
     if isinstance(data, list):
@@ -73,7 +73,7 @@ def _looks_like_workload(item: Any) -> bool:
     return _text_field(item, "kind") in WORKLOAD_KINDS and bool(_text_field(item, "apiVersion")) and "metadata" in item
 
 
-def _objects_in(data: Object, prefix: Path, document: Document, file: str) -> Iterator[Found | LineError]:
+def _objects_in(data: Object, prefix: FieldPath, document: Document, file: str) -> Iterator[ManifestObject | LineError]:
     kind = _text_field(data, "kind")
     version = _text_field(data, "apiVersion")
     items = data.get("items")
@@ -94,7 +94,7 @@ def _objects_in(data: Object, prefix: Path, document: Document, file: str) -> It
     if problem:
         yield LineError(document.line(prefix), problem)
     elif kind and version:
-        yield Found(data, file, prefix, document)
+        yield ManifestObject(data, file, prefix, document)
 
 
 def _type_problem(data: Object, kind: str, version: str) -> str:

@@ -10,12 +10,9 @@ from enum import Enum, auto
 from typing import Any
 
 from kubectl_secure.objects.api_schema import known_fields
-from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, dig
-from kubectl_secure.objects.findings import Path
+from kubectl_secure.objects.fields import CONTAINER_LISTS, HOST_NAMESPACES, PROBES, Object, dig
+from kubectl_secure.objects.findings import FieldPath
 from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
-
-HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
-PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
 # API groups whose objects mention containers and run none in this cluster: policies, schemas, patches, cloud services.
 _GROUPS_WITHOUT_PODS = (
@@ -49,7 +46,7 @@ class EmbeddedForm(Enum):
 class Embedded:
     """The place of a pod's spec, or of a fragment of one, in a custom resource."""
 
-    path: Path
+    path: FieldPath
     form: EmbeddedForm
     # Whether it is the `spec` of a template, so that the `metadata` beside it is the pod's.
     has_metadata: bool = False
@@ -71,7 +68,7 @@ def _runs_no_pods(manifest: Object) -> bool:
     return any(group == name or group.endswith(f".{name}") for name in _GROUPS_WITHOUT_PODS)
 
 
-def _search(value: Any, path: Path, parent: Any) -> Iterator[Embedded]:
+def _search(value: Any, path: FieldPath, parent: Any) -> Iterator[Embedded]:
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _search(item, (*path, index), value)
@@ -86,7 +83,7 @@ def _search(value: Any, path: Path, parent: Any) -> Iterator[Embedded]:
             yield from _search(item, (*path, key), value)
 
 
-def _classify(value: Object, path: Path, parent: Any) -> Embedded | None:
+def _classify(value: Object, path: FieldPath, parent: Any) -> Embedded | None:
     is_spec_of_a_pod = len(path) > 1 and path[-1] == "spec" and dig(parent, "kind") == "Pod"
     if (is_spec_of_a_pod or _is_named_as_pod_spec(path)) and not _POD_SPEC_FIELDS.isdisjoint(value):
         is_merged = any(_MERGED_KEY.search(str(key)) for key in path)
@@ -103,7 +100,7 @@ def _classify(value: Object, path: Path, parent: Any) -> Embedded | None:
     return None
 
 
-def _is_named_as_pod_spec(path: Path) -> bool:
+def _is_named_as_pod_spec(path: FieldPath) -> bool:
     keys = [str(key).lower() for key in path]
     if len(keys) > 1 and keys[-1] == "spec":
         return keys[-2].endswith("template") or keys[-2].endswith(_POD_KEY_SUFFIXES)

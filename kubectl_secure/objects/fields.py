@@ -8,6 +8,9 @@ from kubectl_secure.errors import UsageError
 
 Object = dict[str, Any]
 
+HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+MAX_ID = 2**31 - 1
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
 APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 Severity = Literal["violation", "warning", "note"]
 # The keys and list indexes that lead to a field.
-Path = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
 class Edit:
     """Set the field at `path`, from the root of the pod or template, making its parents. None removes the field."""
 
-    path: Path
+    path: FieldPath
     value: Any
 
 
@@ -34,7 +34,7 @@ class Finding:
     harmless: bool = False
 
 
-def pointer(path: Path) -> str:
+def pointer(path: FieldPath) -> str:
     """As a JSON pointer: /spec/containers/0/name."""
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
 

@@ -34,6 +34,10 @@ class WorkloadKind(Kind):
     pod_labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     # Its controller takes over any pod without an owner that its selector matches.
     adopts_pods: bool = False
+    # Its pod or template cannot be changed once it exists.
+    is_immutable: bool = False
+    # People write it themselves, so `doctor` asks whether the caller may check it.
+    is_commonly_written: bool = True
     # False for a kind that only holds a template.
     runs_pods: bool = True
 
@@ -91,11 +95,17 @@ WORKLOAD_KINDS = {
             pod_labels=_JOB_LABELS,
         ),
         WorkloadKind(
-            "ReplicationController", "v1", "replicationcontrollers", "rc", has_plain_selector=True, adopts_pods=True
+            "ReplicationController",
+            "v1",
+            "replicationcontrollers",
+            "rc",
+            has_plain_selector=True,
+            adopts_pods=True,
+            is_commonly_written=False,
         ),
-        WorkloadKind("ReplicaSet", "apps/v1", "replicasets", "rs", adopts_pods=True),
-        WorkloadKind("Job", "batch/v1", "jobs", pod_labels=_JOB_LABELS, adopts_pods=True),
-        WorkloadKind("Pod", "v1", "pods", "po", template_path=()),
+        WorkloadKind("ReplicaSet", "apps/v1", "replicasets", "rs", adopts_pods=True, is_commonly_written=False),
+        WorkloadKind("Job", "batch/v1", "jobs", pod_labels=_JOB_LABELS, adopts_pods=True, is_immutable=True),
+        WorkloadKind("Pod", "v1", "pods", "po", template_path=(), is_immutable=True, is_commonly_written=False),
         WorkloadKind("PodTemplate", "v1", "podtemplates", template_path=("template",), runs_pods=False),
     )
 }

@@ -63,7 +63,7 @@ def name_of(manifest: Object) -> str:
 
 
 @contextmanager
-def blaming(kind: str, namespace: str, manifest: Object) -> Iterator[None]:
+def naming_object(kind: str, namespace: str, manifest: Object) -> Iterator[None]:
     """Put the object's name before the message of an InputError."""
     try:
         yield
@@ -85,3 +85,7 @@ def list_or_empty(value: Any) -> list[Any]:
 def entries(value: Any) -> list[tuple[int, Object]]:
     """The mappings in a list, each with its index."""
     return [(index, item) for index, item in enumerate(list_or_empty(value)) if isinstance(item, dict)]
+
+
+def namespace_of(manifest: Object, default: str) -> str:
+    return str(dig(manifest, "metadata", "namespace") or default)

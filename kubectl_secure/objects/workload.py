@@ -7,14 +7,9 @@ from typing import Any, Literal, Protocol
 
 from kubectl_secure.objects.embedded import Embedded, EmbeddedForm, fragment_spec, has_image, without_custom_fields
 from kubectl_secure.objects.fields import Object, dig
-from kubectl_secure.objects.findings import Edit, Finding, Path, pointer
+from kubectl_secure.objects.findings import Edit, FieldPath, Finding, pointer
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
-
-# WORKLOAD_KINDS as tuples: API version, plural, and the path to the pod or its template.
-KINDS: dict[str, tuple[str, str, Path]] = {
-    kind.name: (kind.api_version, kind.plural, kind.template_path) for kind in WORKLOAD_KINDS.values()
-}
 
 Status = Literal["pass", "fail", "unverified"]
 
@@ -58,7 +53,7 @@ class Workload:
         return str(dig(self.manifest, "metadata", "namespace") or "")
 
     @property
-    def template_path(self) -> Path:
+    def template_path(self) -> FieldPath:
         if not self.embedded:
             return WORKLOAD_KINDS[self.kind].template_path
         if self.embedded.has_metadata:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kubectl_secure.objects.fields import CONTAINER_LISTS, Object
-from kubectl_secure.objects.findings import Edit, Path
+from kubectl_secure.objects.findings import Edit, FieldPath
 from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 
 
@@ -14,7 +14,7 @@ class Scope:
 
     __slots__ = ("fields", "path", "security_context")
 
-    def __init__(self, path: Path, fields: Object) -> None:
+    def __init__(self, path: FieldPath, fields: Object) -> None:
         self.path = path
         # The pod's spec or the container itself.
         self.fields = fields
@@ -25,7 +25,7 @@ class Scope:
             return "pod"
         return f'container "{self.fields.get("name", "")}"'
 
-    def context_path(self, *keys: str | int) -> Path:
+    def context_path(self, *keys: str | int) -> FieldPath:
         """The path of a field of its securityContext, from the root of the pod."""
         return (*self.path, "securityContext", *keys)
 
@@ -66,7 +66,7 @@ class CheckFailure:
     # As in Finding: the edits undo nothing that the pod states.
     harmless: bool = False
     # The fields at fault, if they are not those of the edits.
-    paths: Sequence[Path] = ()
+    paths: Sequence[FieldPath] = ()
 
 
 def name_containers(containers: Sequence[Scope]) -> str:

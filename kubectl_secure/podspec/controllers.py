@@ -3,8 +3,8 @@
 import copy
 import re
 
-from kubectl_secure.objects.embedded import PROBES, has_image, without_custom_fields
-from kubectl_secure.objects.fields import Object, child, containers, dig
+from kubectl_secure.objects.embedded import has_image, without_custom_fields
+from kubectl_secure.objects.fields import PROBES, Object, child, containers, dig
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS, WorkloadKind
 from kubectl_secure.objects.shapes import list_or_empty
 from kubectl_secure.objects.workload import Workload

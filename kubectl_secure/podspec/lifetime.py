@@ -40,7 +40,7 @@ def _run_main_script(draft: Draft, *arguments: object) -> None:
     draft.main["command"] = [literal(word) for word in command]
 
 
-def has_lifeline(draft: Draft) -> bool:
+def has_keepalive(draft: Draft) -> bool:
     return draft.purpose in ("shell", "debug") and bool(draft.main.get("stdinOnce"))
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal
 
+from kubectl_secure.objects.fields import MAX_ID
 from kubectl_secure.objects.quantity import parse_quantity
 
-MAX_ID = 2**31 - 1
 MountKind = Literal["pvc", "configMap", "secret", "hostPath"]
 _MOUNT_KINDS: dict[str, MountKind] = {
     "pvc": "pvc",

@@ -38,7 +38,7 @@ def caller_name(client: Client) -> str:
     return username(client) or impersonated or f"kubeconfig user {target.user_name!r}"
 
 
-def owner_mark(client: Client) -> str:
+def owner_hash(client: Client) -> str:
     """A hash that marks a pod as this user's without naming them.
 
     It keeps `cleanup` from deleting another user's pod by mistake. Only RBAC keeps someone from doing so on purpose.

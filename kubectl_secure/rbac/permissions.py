@@ -7,8 +7,7 @@ from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Refused
 from kubectl_secure.objects.kinds import RUNNING_KINDS
 from kubectl_secure.rbac.identity import username
-from kubectl_secure.rbac.roles import Permission as Permission
-from kubectl_secure.rbac.roles import format_role_request, role_and_binding, with_stream_verbs
+from kubectl_secure.rbac.roles import Permission, format_role_request, role_and_binding, with_stream_verbs
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,8 @@ class CommandPermission:
 
 
 def _workload_permissions(verb: str, purpose: str) -> list[CommandPermission]:
-    """For `check`. The core group's kinds and ReplicaSets are left out, since few people write those workloads."""
-    kinds = [kind for kind in RUNNING_KINDS if kind.group and kind.name != "ReplicaSet"]
+    """For `check`."""
+    kinds = [kind for kind in RUNNING_KINDS if kind.is_commonly_written]
     # A kind whose template is nested in another kind's, as a CronJob's is in a Job's, is listed after it.
     kinds.sort(key=lambda kind: len(kind.template_path))
     return [CommandPermission(Permission(verb, kind.plural, kind.group), ("check",), purpose) for kind in kinds]
@@ -89,7 +88,9 @@ def may_stream(client: Client, subresource: str, namespace: str, pod: str) -> bo
     return False
 
 
-def lacking(client: Client, permission: Permission, namespace: str, purpose: str, command: str = "") -> Refused:
+def missing_permission_error(
+    client: Client, permission: Permission, namespace: str, purpose: str, command: str = ""
+) -> Refused:
     """The error for a missing permission. Its Role covers all that `command` lacks, so that one request is enough."""
     missing = [permission]
     for each in COMMAND_PERMISSIONS:

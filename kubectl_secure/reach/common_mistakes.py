@@ -8,13 +8,14 @@ from kubectl_secure.errors import InputError
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.findings import Finding
 from kubectl_secure.objects.selectors import Requirement
+from kubectl_secure.objects.shapes import namespace_of
 from kubectl_secure.objects.workload import Result, Workload
-from kubectl_secure.reach.policies import DIRECTIONS, EGRESS, NetworkPolicy, namespace_of, parse_policy
+from kubectl_secure.reach.policies import DIRECTIONS, EGRESS, NetworkPolicy, parse_policy
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def find_traps(objects: Iterable[Workload], default_namespace: str = "") -> list[Result]:
+def find_policy_mistakes(objects: Iterable[Workload], default_namespace: str = "") -> list[Result]:
     """A result for each policy that has a warning."""
     results = []
     parsed = []

@@ -81,7 +81,7 @@ def pod_endpoint(pod: Object, namespace: str) -> Endpoint:
 
 def workload_endpoints(kind: WorkloadKind, manifest: Object, namespace: str) -> list[Endpoint]:
     """One, except for a kind such as StatefulSet, whose pods a policy can tell apart by their ordinals."""
-    with shapes.blaming(kind.name, namespace, manifest):
+    with shapes.naming_object(kind.name, namespace, manifest):
         pod = manifest
         for key in kind.template_path:
             pod = shapes.mapping(pod.get(key), key)
@@ -239,7 +239,7 @@ class Service:
 
 
 def parse_service(manifest: Object, namespace: str) -> Service:
-    with shapes.blaming("Service", namespace, manifest):
+    with shapes.naming_object("Service", namespace, manifest):
         spec = shapes.mapping(manifest.get("spec"), "spec")
         ports = tuple(_parse_service_port(entry) for entry in shapes.sequence(spec.get("ports"), "ports"))
         addresses = [spec.get("clusterIP")]

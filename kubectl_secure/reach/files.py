@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_secure.errors import InputError, UsageError
-from kubectl_secure.manifests.objects import Found
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests.files import read_manifests
+from kubectl_secure.manifests.objects import ManifestObject
 from kubectl_secure.objects import shapes
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS, WorkloadKind
 from kubectl_secure.objects.selectors import Labels
+from kubectl_secure.objects.shapes import namespace_of
 from kubectl_secure.reach.custom_policies.kinds import correct_spelling, find_custom_kind
 from kubectl_secure.reach.custom_policies.rules import CustomRule
 from kubectl_secure.reach.endpoints import (
@@ -22,7 +23,7 @@ from kubectl_secure.reach.endpoints import (
     workload_endpoints,
 )
 from kubectl_secure.reach.inventory import SERVICE_NAME_LABEL
-from kubectl_secure.reach.policies import NetworkPolicy, is_policy, namespace_of, parse_policy
+from kubectl_secure.reach.policies import NetworkPolicy, is_network_policy, parse_policy
 
 _ENDPOINT_SLICE = ("discovery.k8s.io", "EndpointSlice")
 
@@ -31,7 +32,7 @@ def read_inventory(
     filenames: Sequence[str], kustomize: Sequence[str], *, recursive: bool, default_namespace: str
 ) -> "FileInventory":
     objects = []
-    for file in read_sources(filenames, recursive=recursive, kustomize=kustomize):
+    for file in read_manifests(filenames, recursive=recursive, kustomize=kustomize):
         # The policy that would have decided may be the one that was not read.
         if file.errors:
             raise InputError("\n".join(file.errors))
@@ -61,7 +62,7 @@ class FileInventory:
             self._add(manifest, namespace_of(manifest, default_namespace))
 
     def _add(self, manifest: Object, namespace: str) -> None:
-        if is_policy(manifest):
+        if is_network_policy(manifest):
             self._add_policy(manifest, namespace)
             return
         group = _group_of(manifest)
@@ -179,9 +180,9 @@ class _ObjectKey(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
-def _refuse_conflicts(objects: list[Found], default_namespace: str) -> None:
+def _refuse_conflicts(objects: list[ManifestObject], default_namespace: str) -> None:
     """If one object is defined in two ways, the verdict would depend on the order of the files."""
-    seen: dict[_ObjectKey, Found] = {}
+    seen: dict[_ObjectKey, ManifestObject] = {}
     for found in objects:
         key = _object_key(found.manifest, namespace_of(found.manifest, default_namespace))
         if key is None:
@@ -205,7 +206,7 @@ def _object_key(manifest: Object, namespace: str) -> _ObjectKey | None:
     custom_kind = find_custom_kind(group, kind)
     if custom_kind:
         return _ObjectKey(kind, name, custom_kind.scope_of(manifest, namespace), group)
-    if is_policy(manifest) or (group, kind) == _ENDPOINT_SLICE:
+    if is_network_policy(manifest) or (group, kind) == _ENDPOINT_SLICE:
         return _ObjectKey(kind, name, namespace)
     if "." in group:
         return None

@@ -8,7 +8,7 @@ from typing import Any, Final, Literal
 
 from kubectl_secure.errors import InputError
 from kubectl_secure.objects import shapes
-from kubectl_secure.objects.fields import Object, dig
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.objects.selectors import NAMESPACE_NAME_LABEL, Selector, parse_selector
 from kubectl_secure.reach.ports import ALL_PORTS, MAX_PORT, Port, PortRange, PortSet, parse_protocol
 
@@ -94,18 +94,14 @@ class NetworkPolicy:
         return any(peer.namespaces.matches({NAMESPACE_NAME_LABEL: name, "name": name}) for name in DNS_SERVICES)
 
 
-def namespace_of(manifest: Object, default: str) -> str:
-    return str(dig(manifest, "metadata", "namespace") or default)
-
-
-def is_policy(manifest: Object) -> bool:
+def is_network_policy(manifest: Object) -> bool:
     """Calico and Antrea each have a kind of the same name."""
     group = manifest["apiVersion"].partition("/")[0]
     return manifest["kind"] == "NetworkPolicy" and group in ("networking.k8s.io", "extensions", "v1")
 
 
 def parse_policy(manifest: Object, namespace: str) -> NetworkPolicy:
-    with shapes.blaming("NetworkPolicy", namespace, manifest):
+    with shapes.naming_object("NetworkPolicy", namespace, manifest):
         spec = shapes.mapping(manifest.get("spec"), "spec", ("podSelector", "policyTypes", INGRESS, EGRESS))
         rules = {direction: _parse_rules(spec, direction) for direction in DIRECTIONS}
         directions = _policy_types(spec)

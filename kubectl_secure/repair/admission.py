@@ -2,17 +2,38 @@
 
 from dataclasses import dataclass, field
 
-from kubectl_secure.api.client import Client, Reply
+from kubectl_secure.api.client import Client, Reply, api_path
 from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.objects.fields import Object
+from kubectl_secure.podspec.controllers import pod_of
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.hardening import lost_confinement
+from kubectl_secure.podspec.job import job_for
 from kubectl_secure.podspec.volumes import refuse_unchosen_regrouping, writable_storage
 from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.submission import submit
 from kubectl_secure.terminal.console import console
+
+
+def submit(client: Client, draft: Draft, *, dry_run: bool, manager: str = "kubectl-secure") -> Reply:
+    """A dry-run answers with the pod. A real write answers with the object written, which may be the Job."""
+    if draft.purpose == "debug":
+        # The UID makes the patch fail if another pod has taken the name.
+        patch = {"metadata": {"uid": draft.pod["metadata"]["uid"]}, "spec": {"ephemeralContainers": [draft.main]}}
+        path = api_path("pods/ephemeralcontainers", draft.namespace, draft.name)
+        return client.write("PATCH", path, patch, dry_run=dry_run, manager=manager)
+    pods = api_path("pods", draft.namespace)
+    if not draft.via_job:
+        return client.write("POST", pods, draft.pod, dry_run=dry_run, manager=manager)
+    jobs = api_path("jobs", draft.namespace, api="batch/v1")
+    job = client.write("POST", jobs, job_for(draft.pod), dry_run=dry_run, manager=manager)
+    if not dry_run:
+        return job
+    # A Job passes even when its pod will be refused.
+    pod = client.write("POST", pods, pod_of(job.body, draft.namespace), dry_run=True, manager=manager)
+    return Reply(pod.body, list(dict.fromkeys(job.warnings + pod.warnings)))
+
 
 # The modules that read refusals are imported where they are used: most pods pass at once, and never need them.
 
@@ -43,7 +64,7 @@ def admit(client: Client, draft: Draft, *, repair: bool = True) -> Admission:
     return admission
 
 
-def verdict(error: ApiError, draft: Draft | None = None) -> Failure:
+def failure_for_write(error: ApiError, draft: Draft | None = None) -> Failure:
     """The failure to report for an error of a real write.
 
     Its text decides, since webhooks and ValidatingAdmissionPolicy refuse with codes that otherwise mean a bad request.
@@ -132,7 +153,7 @@ def _dry_run(client: Client, draft: Draft) -> Reply | list[Violation]:
                 raise _NoVerdict(violations[0]) from error
             # The client has already retried a 5xx.
             if is_last or error.code >= 500:
-                raise verdict(error) from error
+                raise failure_for_write(error) from error
     raise AssertionError("the last attempt returns or raises")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from kubectl_secure.objects.fields import (
     APPARMOR_ANNOTATION,
+    PROBES,
     SECCOMP_ANNOTATION,
     Object,
     child,
@@ -25,7 +26,6 @@ from kubectl_secure.podspec.draft import HOME, Draft, give_home
 
 SettingValues = Mapping[str, Any]
 SCRATCH = "kubectl-secure-tmp"
-PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 SIZES = tuple(f"{side}.{resource}" for side in ("limits", "requests") for resource in RESOURCES)
 
 
@@ -145,7 +145,7 @@ def _probe(field: str, draft: Draft, _: object) -> None:
 
 
 def _without_lifeline(draft: Draft, _: object) -> None:
-    if lifetime.has_lifeline(draft):
+    if lifetime.has_keepalive(draft):
         lifetime.use_deadline_instead(draft)
 
 

@@ -12,7 +12,6 @@ from kubectl_secure.refusals.prose import fields
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.advice import remedy
 from kubectl_secure.terminal.console import printable
-from kubectl_secure.yamltext.settings import decode
 
 _MAX_MEBIBYTES = 4
 _MAX_BYTES = _MAX_MEBIBYTES * 2**20
@@ -93,3 +92,8 @@ def as_text(explanations: list[Explanation], width: int | None) -> str:
         lines += [wrapper.fill(f"  {heading:<8}{printable(text)}") for heading, text in rows if text]
         paragraphs.append("\n".join(lines))
     return "\n\n".join(paragraphs) + "\n"
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and PowerShell save it: UTF-8, 16 or 32, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data), errors="replace")

@@ -7,8 +7,8 @@ from kubectl_secure.podspec.hardening import NONROOT_ID
 from kubectl_secure.podspec.volumes import has_lasting_mounts
 from kubectl_secure.refusals.prose import is_spelled_out, topics
 from kubectl_secure.repair.fields import confinement, conveniences, identity, lifecycle
+from kubectl_secure.repair.fields.candidates import Candidate, Guess, Repair, RepairContext
 from kubectl_secure.repair.fields.resources import DEFAULT_SIZES, amount, repair_resources
-from kubectl_secure.repair.fields.situation import Candidate, Guess, Repair, Situation
 from kubectl_secure.repair.responsibility import other_containers_at_fault, was_asked
 
 REPAIRS: dict[str, Repair] = {
@@ -50,14 +50,14 @@ USER_SUPPLIED_TOPICS = (
 _EXPLICIT_ENGINES = ("psa", "psp", "scc", "quota", "limitrange", "rbac")
 
 
-def proposals(context: Situation) -> Iterator[Iterator[Candidate]]:
+def proposals(context: RepairContext) -> Iterator[Iterator[Candidate]]:
     """A series of candidates for each topic of the violation. One dry-run tries the next of every series."""
     about = topics(context.violation)
     if not other_containers_at_fault(context.violation, context.draft):
         yield from (REPAIRS[topic.name](context) for topic in about if topic.name in REPAIRS)
 
 
-def fallback_guesses(context: Situation) -> Iterator[Candidate]:
+def fallback_guesses(context: RepairContext) -> Iterator[Candidate]:
     """For when the violation named no field, or repairing those that it named was not enough."""
     violation, draft = context.violation, context.draft
     about = topics(violation)
@@ -75,7 +75,7 @@ def fallback_guesses(context: Situation) -> Iterator[Candidate]:
         yield from map(Guess, _unexplained_guesses(context))
 
 
-def _unexplained_guesses(context: Situation) -> Iterator[Candidate]:
+def _unexplained_guesses(context: RepairContext) -> Iterator[Candidate]:
     """For a refusal that names no field: the namespace's own IDs, and then the remaining harmless hardenings.
 
     Each guess is added to those before it. Once the pod passes, those that were not needed are removed.

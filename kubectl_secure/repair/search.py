@@ -12,7 +12,7 @@ from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.refusals.prose import topics
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.changes import apply_plan, describe
-from kubectl_secure.repair.fields.situation import Candidate, Guess, Situation
+from kubectl_secure.repair.fields.candidates import Candidate, Guess, RepairContext
 from kubectl_secure.repair.proposals import USER_SUPPLIED_TOPICS, fallback_guesses, proposals
 from kubectl_secure.repair.responsibility import was_asked
 
@@ -56,14 +56,14 @@ class DryRunUnsupported(Exception):
         self.repaired: RepairedDraft | None = None
 
 
-def complaint(violation: Violation) -> tuple[str, str, str]:
+def violation_key(violation: Violation) -> tuple[str, str, str]:
     """A key that is equal for two violations that differ only in the numbers that they quote."""
     return violation.engine, violation.policy, re.sub(r"(?<![\[/])\d[\w.]*", "", violation.message)
 
 
 def _is_cycling(history: list[tuple[RepairPlan, list[Violation]]]) -> bool:
     """Whether a violation keeps coming back after it was repaired, as when two rules contradict each other."""
-    steps = [set(map(complaint, violations)) for _, violations in history]
+    steps = [set(map(violation_key, violations)) for _, violations in history]
     recurrences = collections.Counter(key for before, now in itertools.pairwise(steps) for key in now - before)
     return max(recurrences.values(), default=0) > MAX_RECURRENCES
 
@@ -101,10 +101,10 @@ class RepairSearch:
                 outcome, tries = self._dry_run_plan(proposed), tries + 1
             if outcome == []:
                 return self._repaired_draft(self._remove_needless(proposed))
-            unresolved = {complaint(violation) for violation in outcome or violations}
+            unresolved = {violation_key(violation) for violation in outcome or violations}
             for violation, candidate in candidates:
-                if complaint(violation) in unresolved:
-                    self._ineffective.add((complaint(violation), repr(candidate)))
+                if violation_key(violation) in unresolved:
+                    self._ineffective.add((violation_key(violation), repr(candidate)))
                     proposed |= {setting: Choice(value, violation, True) for setting, value in candidate.items()}
             if outcome:
                 history.append((proposed, outcome))
@@ -134,7 +134,7 @@ class RepairSearch:
         refused, made = self._draft(plan), list[tuple[Violation, Candidate]]()
         for guessing in (False, True):
             for violation in violations:
-                context = Situation(violation, refused, self._draft(plan), self._namespace_ids)
+                context = RepairContext(violation, refused, self._draft(plan), self._namespace_ids)
                 for series in [fallback_guesses(context)] if guessing else proposals(context):
                     if step := self._next_candidate(plan, violation, series):
                         plan = step[0]
@@ -150,7 +150,7 @@ class RepairSearch:
     ) -> tuple[RepairPlan, Candidate] | None:
         before = _fingerprint(self._draft(plan))
         for candidate in series:
-            if (complaint(violation), repr(candidate)) not in self._ineffective:
+            if (violation_key(violation), repr(candidate)) not in self._ineffective:
                 changed = {
                     setting: value
                     for setting, value in candidate.items()
@@ -176,9 +176,9 @@ class RepairSearch:
     def _most_persistent(self, unfinished: list[Violation]) -> list[Violation]:
         """The violations that recurred most often, and those about the same fields, with which they may conflict."""
         unresolved = self._dead_ends + unfinished
-        counts = collections.Counter(map(complaint, unresolved))
+        counts = collections.Counter(map(violation_key, unresolved))
         # The wording that is kept is the earliest in the history, which is about the pod nearest to the user's.
-        distinct = {complaint(violation): violation for violation in [*unfinished[::-1], *self._dead_ends]}
+        distinct = {violation_key(violation): violation for violation in [*unfinished[::-1], *self._dead_ends]}
         worst = [violation for key, violation in distinct.items() if counts[key] == max(counts.values())]
         shared = {topic for violation in worst for topic in topics(violation)}
         related = [violation for violation in distinct.values() if shared & set(topics(violation))]

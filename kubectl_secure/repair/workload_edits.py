@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, child, containers, dig, effective
-from kubectl_secure.objects.findings import Edit, Finding, Path
+from kubectl_secure.objects.findings import Edit, FieldPath, Finding
 from kubectl_secure.pod_security.levels import Level, check_pod, parse_level
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.refusals.prose import keys, topic_at, topics
 from kubectl_secure.refusals.topics import Topic
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.changes import apply_plan
+from kubectl_secure.repair.fields.candidates import RepairContext
 from kubectl_secure.repair.fields.confinement import named_capabilities
 from kubectl_secure.repair.fields.identity import stated_ids
-from kubectl_secure.repair.fields.situation import Situation
 from kubectl_secure.repair.proposals import REPAIRS
 
 _MAX_SHELL_REPAIRS = 4
@@ -115,7 +115,7 @@ def _requires_exactly(violation: Violation, number: int) -> bool:
     return bool(re.search(f"{equals}{not_a_bound}|{range_of_one}", text))
 
 
-def _unprivileged_containers(pod: Object) -> Iterator[tuple[Path, Object]]:
+def _unprivileged_containers(pod: Object) -> Iterator[tuple[FieldPath, Object]]:
     """Each with the path of its securityContext."""
     for list_name in ("initContainers", "containers"):
         for index, container in enumerate(dig(pod, "spec", list_name) or []):
@@ -167,13 +167,13 @@ def _shell_repairs(topic: Topic, violation: Violation, pod: Object) -> Iterator[
     """The repairs that `shell` would try. They may replace any field, since none of them is written to a file."""
     draft = Draft({}, copy.deepcopy(pod), pod["spec"]["containers"][0]["name"], "run-once")
     child(draft.main, "securityContext")
-    repairs = REPAIRS[topic.name](Situation(violation, draft, draft, dict))
+    repairs = REPAIRS[topic.name](RepairContext(violation, draft, draft, dict))
     for repair in itertools.islice(repairs, _MAX_SHELL_REPAIRS):
         repaired = apply_plan(draft, repair).pod
         yield EditGroup(tuple(_edits_between(pod["spec"], repaired["spec"], ("spec",))))
 
 
-def _edits_between(before: object, after: object, path: Path) -> Iterator[Edit]:
+def _edits_between(before: object, after: object, path: FieldPath) -> Iterator[Edit]:
     if isinstance(after, dict) and isinstance(before, dict | None):
         for key in (before or {}) | after:
             yield from _edits_between(dig(before, key), after.get(key), (*path, key))

@@ -11,7 +11,7 @@ from kubectl_secure.objects.workload import apply_edits
 from kubectl_secure.refusals.prose import container_names, fields
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.advice import remedy
-from kubectl_secure.repair.search import complaint
+from kubectl_secure.repair.search import violation_key
 from kubectl_secure.repair.workload_edits import EditGroup, candidate_edits, pod_security_findings
 
 MAX_DRY_RUNS = 24
@@ -61,14 +61,14 @@ def find_all_refusals(pod: Object, violations: list[Violation], dry_run: DryRun,
     """Edit a copy of the pod to get past its violations, send it again, and collect what is refused next."""
     original = pod
     refusals = Refusals(as_findings(violations, pod))
-    seen = {complaint(violation) for violation in violations}
+    seen = {violation_key(violation) for violation in violations}
     made_up_fields: set[str] = set()
     remaining_candidates: dict[object, Iterator[list[EditGroup]]] = {}
     for _ in range(MAX_DRY_RUNS):
         # The next candidate for each violation. Pod Security's violations share one.
         candidates: dict[object, list[EditGroup]] = {}
         for violation in violations:
-            key = "psa" if violation.engine == "psa" else complaint(violation)
+            key = "psa" if violation.engine == "psa" else violation_key(violation)
             if key in candidates:
                 continue
             remaining = remaining_candidates.setdefault(key, candidate_edits(violation, pod, uid))
@@ -83,7 +83,7 @@ def find_all_refusals(pod: Object, violations: list[Violation], dry_run: DryRun,
         if answer is None:
             continue
         violations = answer
-        still_refused = {complaint(violation) for violation in violations}
+        still_refused = {violation_key(violation) for violation in violations}
         worked: list[EditGroup] = []
         for tried_key, groups in candidates.items():
             if tried_key not in still_refused:
@@ -95,7 +95,7 @@ def find_all_refusals(pod: Object, violations: list[Violation], dry_run: DryRun,
             else:
                 made_up_fields.update(_without_indexes(pointer(edit.path)) for edit in group.edits)
 
-        new = [each for each in violations if complaint(each) not in seen and not _is_about(each, made_up_fields)]
+        new = [each for each in violations if violation_key(each) not in seen and not _is_about(each, made_up_fields)]
         seen |= still_refused
         refusals.findings += [each for each in as_findings(new, original) if each not in refusals.findings]
     return refusals

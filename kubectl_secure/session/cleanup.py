@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubectl_secure.api.client import Client, Object, api_path
-from kubectl_secure.objects.fields import dig
+from kubectl_secure.api.client import Client, api_path
+from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.podspec import lifetime
-from kubectl_secure.rbac.identity import owner_mark
+from kubectl_secure.rbac.identity import owner_hash
 from kubectl_secure.session.creation import delete_object
 
 
@@ -32,7 +32,7 @@ class Leftover:
 
 def find_leftovers(client: Client, namespace: str | None, *, all_users: bool) -> Iterator[Leftover]:
     """They are chosen by annotation, since the user may have replaced our labels. A `--keep` pod never gets it."""
-    caller = None if all_users else owner_mark(client)
+    caller = None if all_users else owner_hash(client)
 
     def is_ours(item: Object) -> bool:
         owner = dig(item, "metadata", "annotations", lifetime.OWNER)

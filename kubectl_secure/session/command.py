@@ -6,14 +6,14 @@ import time
 from functools import partial
 from types import TracebackType
 
-from kubectl_secure.api.client import Object
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError
-from kubectl_secure.api.stream import StreamEnded, StreamRequest
-from kubectl_secure.api.streams import is_not_there_yet, open_stream
+from kubectl_secure.api.stream_interface import StreamEnded, StreamRequest
+from kubectl_secure.api.streams import is_container_missing, open_stream
 from kubectl_secure.api.watchdog import is_lost
 from kubectl_secure.errors import Failure, Refused, Unavailable
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.podspec.scripts import script_command
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import Session
@@ -217,7 +217,7 @@ def enter_when_started(command: RemoteCommand, startup: ContainerStartup) -> Non
             command.start()
             return
         except (ApiError, StreamEnded) as error:
-            if not is_not_there_yet(error.message) or diagnosis.last_end(watch.pod, startup.container):
+            if not is_container_missing(error.message) or diagnosis.last_end(watch.pod, startup.container):
                 raise _why_not_entered(error, startup) from error
         if startup.has_started():
             startup.wait(lambda: False, until=startup.elapsed + pause)

@@ -4,18 +4,17 @@ import contextlib
 import time
 from dataclasses import replace
 
-from kubectl_secure.api.client import Client, Object, Reply, api_path
+from kubectl_secure.api.client import Client, Reply, api_path
 from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.objects.fields import dig
+from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.job import is_unschedulable_trial, trial_job_for, trial_pods
 from kubectl_secure.podspec.volumes import writable_storage
-from kubectl_secure.repair.admission import verdict
-from kubectl_secure.repair.submission import submit
+from kubectl_secure.repair.admission import failure_for_write, submit
 
 JOB_POD_SECONDS = 60.0
 # Admission gave up before anything was stored, so asking again cannot make a second pod.
@@ -44,7 +43,7 @@ def create(client: Client, draft: Draft, manager: str) -> Reply:
             if any(sign in error.message for sign in _NOT_STORED):
                 reason = error.message
             elif error.code < 500 or error.is_denial:
-                raise verdict(error, draft) from error
+                raise failure_for_write(error, draft) from error
             else:
                 return _find_created(client, draft, error)
     raise Unavailable(f"the server could not judge the pod: {reason}")
@@ -105,7 +104,7 @@ def pod_of_job(client: Client, job: Object, draft: Draft) -> Object:
         if pause > 0.2:
             about_job = {"fieldSelector": f"involvedObject.uid={uid},reason=FailedCreate"}
             for event in client.visible_items(api_path("events", draft.namespace), about_job):
-                raise verdict(ApiError.relayed(403, event["message"]), draft)
+                raise failure_for_write(ApiError.relayed(403, event["message"]), draft)
         time.sleep(pause)
         pause = min(pause * 1.5, 1.0)
     raise Unavailable(f"Job {name} made no pod in {JOB_POD_SECONDS:g} s")

@@ -5,23 +5,23 @@ import os
 from dataclasses import replace
 from types import TracebackType
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.retry import attempts
 from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.api.watchdog import is_lost
 from kubectl_secure.config import load_config
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.objects.fields import find_container
+from kubectl_secure.objects.fields import Object, find_container
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.build import DEFAULT_IMAGE, note_options_without_effect
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.ephemeral import declared_user, ephemeral_draft, parse_user
 from kubectl_secure.podspec.options import PodOptions
 from kubectl_secure.podspec.scripts import LEASE_SECONDS, script_command
-from kubectl_secure.rbac.permissions import Permission, allowed, lacking, may_stream
-from kubectl_secure.repair.admission import Admission, verdict
-from kubectl_secure.repair.submission import submit
+from kubectl_secure.rbac.permissions import allowed, may_stream, missing_permission_error
+from kubectl_secure.rbac.roles import Permission
+from kubectl_secure.repair.admission import Admission, failure_for_write, submit
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import DryRun, Session, UserCommand
 from kubectl_secure.session.new_container import CommandLaunch, run_in_new_container
@@ -74,11 +74,11 @@ def _require_permissions(client: Client, target: ContainerRef) -> bool:
     may_exec = Background(lambda: may_stream(client, "exec", namespace, name))
     may_attach = Background(lambda: may_stream(client, "attach", namespace, name))
     if allowed(client, _ADD, namespace, name) is False:
-        refusal = lacking(client, _ADD, namespace, "add an ephemeral container")
+        refusal = missing_permission_error(client, _ADD, namespace, "add an ephemeral container")
         refusal.hints.insert(0, target.copy_hint)
         raise refusal
     if not may_exec.result():
-        raise lacking(client, Permission("create", "pods/exec"), namespace, "enter the container")
+        raise missing_permission_error(client, Permission("create", "pods/exec"), namespace, "enter the container")
     return may_attach.result()
 
 
@@ -158,7 +158,7 @@ class _EphemeralLaunch(CommandLaunch):
             reply = submit(self.client, draft, dry_run=False)
         except (ApiError, ReplyLost) as error:
             if isinstance(error, ApiError) and error.code < 500:
-                raise verdict(error, draft) from error
+                raise failure_for_write(error, draft) from error
             # The patch may have worked, and sending it again is never needed to find out.
             for _ in attempts(0.5, 1.5):
                 with contextlib.suppress(Failure):
@@ -197,7 +197,7 @@ def _has_ended(watch: PodWatch, container: str) -> bool:
 
 
 def _when_it_ends(draft: Draft) -> str:
-    if lifetime.has_lifeline(draft):
+    if lifetime.has_keepalive(draft):
         return f"it stops by itself within {LEASE_SECONDS // 60} minutes of starting or of losing us"
     if draft.timeout == 0:
         return "it runs until it is killed"

@@ -6,12 +6,13 @@ from dataclasses import replace
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.status import ApiError
-from kubectl_secure.api.stream import StreamEnded, StreamRequest
-from kubectl_secure.api.streams import is_not_there_yet, open_stream
+from kubectl_secure.api.stream_interface import StreamEnded, StreamRequest
+from kubectl_secure.api.streams import is_container_missing, open_stream
 from kubectl_secure.api.watchdog import lost_a_connection_just_now, watch_network
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.podspec.options import PodOptions
-from kubectl_secure.rbac.permissions import Permission, lacking
+from kubectl_secure.rbac.permissions import missing_permission_error
+from kubectl_secure.rbac.roles import Permission
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.command import RemoteCommand, explain_failed_exec, proves_nothing_ran, warn_still_running
 from kubectl_secure.session.context import Session, UserCommand
@@ -119,8 +120,8 @@ def _explain_not_entered(client: Client, error: ApiError | StreamEnded, target: 
     # How the container ended before its last restart is no reason for this fault, so its status is left out.
     failure = explain_failed_exec(error, target.pod | {"status": {}}, target.container)
     if failure.exit_code == Refused.exit_code and 'resource "pods/exec"' in failure.message:
-        return lacking(client, Permission("create", "pods/exec"), target.namespace, "enter the pod")
-    stopped = is_not_there_yet(error.message) or not diagnosis.is_running(target.pod, target.container)
+        return missing_permission_error(client, Permission("create", "pods/exec"), target.namespace, "enter the pod")
+    stopped = is_container_missing(error.message) or not diagnosis.is_running(target.pod, target.container)
     if stopped and failure.exit_code == Unavailable.exit_code:
         return target.not_running()
     return failure

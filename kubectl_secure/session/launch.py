@@ -7,17 +7,17 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import TypeVar
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.watchdog import watch_network
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.objects.fields import containers, dig
+from kubectl_secure.objects.fields import Object, containers, dig
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.build import Caller
 from kubectl_secure.podspec.draft import Draft, with_our_user
 from kubectl_secure.podspec.hardening import NONROOT_ID
 from kubectl_secure.podspec.volumes import claim_names, refuse_unchosen_regrouping
-from kubectl_secure.rbac.identity import owner_mark
+from kubectl_secure.rbac.identity import owner_hash
 from kubectl_secure.repair.admission import Admission, admit
 from kubectl_secure.session import creation, diagnosis
 from kubectl_secure.session.context import Session
@@ -202,7 +202,7 @@ class LiveFacts:
         return None
 
     def caller(self) -> Caller | None:
-        return Caller(owner_mark(self.client), may_attach=True)
+        return Caller(owner_hash(self.client), may_attach=True)
 
     def _is_shared_between_nodes(self, name: str) -> bool:
         claim = self.client.find(api_path("persistentvolumeclaims", self.client.target.namespace, name))

@@ -8,11 +8,11 @@ import time
 import zlib
 from collections.abc import Iterator
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.status import ApiError, ReplyLost
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.objects.fields import container_status
+from kubectl_secure.objects.fields import Object, container_status
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.watch import PodWatch
 from kubectl_secure.terminal import stdio

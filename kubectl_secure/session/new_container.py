@@ -7,7 +7,7 @@ import contextlib
 from abc import abstractmethod
 
 from kubectl_secure.api.parallel import Background
-from kubectl_secure.api.stream import StreamEnded
+from kubectl_secure.api.stream_interface import StreamEnded
 from kubectl_secure.errors import Failure
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.draft import HOME, Draft
@@ -63,7 +63,7 @@ def _run_command(
 ) -> int:
     target = ContainerRef(startup.watch.pod, draft.container)
     keepalive = None
-    if lifetime.has_lifeline(draft):
+    if lifetime.has_keepalive(draft):
         keepalive = Keepalive(launch.client, target)
         streams.callback(keepalive.release)
     user = draft.main["securityContext"].get("runAsUser")

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from kubectl_secure.api.stream import QUIET_SECONDS, Stream, StreamEnded
+from kubectl_secure.api.stream_interface import QUIET_SECONDS, Stream, StreamEnded
 from kubectl_secure.errors import InputError, Unavailable
 from kubectl_secure.session.side_streams import ClientWatch
 from kubectl_secure.terminal import stdio

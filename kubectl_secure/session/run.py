@@ -4,18 +4,20 @@ import contextlib
 import time
 from functools import partial
 
-from kubectl_secure.api.client import Object, api_path
+from kubectl_secure.api.client import api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.status import ApiError, ReplyLost
-from kubectl_secure.api.stream import QUIET_SECONDS, Stream, StreamEnded, StreamRequest
+from kubectl_secure.api.stream_interface import QUIET_SECONDS, Stream, StreamEnded, StreamRequest
 from kubectl_secure.api.streams import open_stream
 from kubectl_secure.api.watchdog import lost_a_connection_just_now
 from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.podspec.build import PodRequest, RunOptions, build_pod, note_options_without_effect
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.options import PodOptions
-from kubectl_secure.rbac.permissions import Permission, allowed, lacking, may_stream
-from kubectl_secure.repair.admission import verdict
+from kubectl_secure.rbac.permissions import allowed, may_stream, missing_permission_error
+from kubectl_secure.rbac.roles import Permission
+from kubectl_secure.repair.admission import failure_for_write
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.command import explain_ended_stream
 from kubectl_secure.session.context import DryRun, Session
@@ -101,7 +103,7 @@ def _require_permissions(session: Session, draft: Draft, *, stdin: bool) -> None
         answers[attach] = Background(lambda: may_stream(client, "attach", namespace, draft.name))
     for need, purpose in purposes.items():
         if answers[need].result() is False:
-            raise lacking(client, need, namespace, purpose)
+            raise missing_permission_error(client, need, namespace, purpose)
 
 
 def _expose(session: Session, startup: ContainerStartup, service: Object) -> Object:
@@ -118,7 +120,7 @@ def _write_service(session: Session, service: Object, *, dry_run: bool) -> Objec
     try:
         reply = session.client.write("POST", path, service, dry_run=dry_run, manager=session.options.field_manager)
     except ApiError as error:
-        raise verdict(error) from error
+        raise failure_for_write(error) from error
     session.report.warn(reply.warnings)
     return reply.body
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 from types import TracebackType
 
-from kubectl_secure.api.client import Client, Object
+from kubectl_secure.api.client import Client
 from kubectl_secure.api.parallel import Background
-from kubectl_secure.api.workloads import as_running, get_workload
+from kubectl_secure.api.workloads import get_workload, template_as_running
 from kubectl_secure.errors import Failure
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.podspec.build import (
     DEFAULT_IMAGE,
     Caller,
@@ -20,8 +21,9 @@ from kubectl_secure.podspec.controllers import pod_template
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.options import PodOptions
 from kubectl_secure.podspec.workload_copy import Original
-from kubectl_secure.rbac.identity import owner_mark
-from kubectl_secure.rbac.permissions import Permission, lacking, may_stream
+from kubectl_secure.rbac.identity import owner_hash
+from kubectl_secure.rbac.permissions import may_stream, missing_permission_error
+from kubectl_secure.rbac.roles import Permission
 from kubectl_secure.repair.admission import Admission
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import DryRun, Session, UserCommand
@@ -76,7 +78,7 @@ class _ShellFacts(LiveFacts):
             return None
         self._may_exec = self._ask_about("exec")
         may_attach = self._ask_about("attach")
-        return Caller(owner_mark(self.client), may_attach.result())
+        return Caller(owner_hash(self.client), may_attach.result())
 
     def may_exec(self) -> bool:
         return (self._may_exec or self._ask_about("exec")).result()
@@ -112,7 +114,7 @@ def _build(session: Session, shell: ShellOptions, facts: _ShellFacts | None) -> 
 def _find_original(client: Client, reference: str, shell: ShellOptions, chosen: PodOptions) -> Original:
     workload = get_workload(client, reference)
     template = pod_template(workload)
-    running = cache(lambda: as_running(client, workload, template))
+    running = cache(lambda: template_as_running(client, workload, template))
     return Original(reference, template, running, shell.container, shell.writable, chosen)
 
 
@@ -122,7 +124,9 @@ class _ShellLaunch(CommandLaunch, PodLaunch):
         self._selectors = SelectorCheck(self.client, draft.pod)
         self._egress_notice: Background[str] | None = None
         if not facts.may_exec():
-            raise lacking(self.client, Permission("create", "pods/exec"), draft.namespace, "enter the pod", "shell")
+            raise missing_permission_error(
+                self.client, Permission("create", "pods/exec"), draft.namespace, "enter the pod", "shell"
+            )
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         # The command has had its grace period already, unless it could not be reached.
@@ -164,6 +168,6 @@ class _ShellLaunch(CommandLaunch, PodLaunch):
 
 def _egress_notice(client: Client, pod: Object) -> str:
     # Imported here, while the kubelet starts the pod and we would only be waiting.
-    from kubectl_secure.reach.own_pod import egress_notice
+    from kubectl_secure.reach.notices import egress_notice
 
     return egress_notice(client, pod)

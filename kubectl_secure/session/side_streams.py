@@ -10,7 +10,7 @@ from functools import partial
 from kubectl_secure.api.client import Client
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.retry import attempts
-from kubectl_secure.api.stream import QUIET_SECONDS, STDOUT, Stream, StreamEnded, StreamRequest
+from kubectl_secure.api.stream_interface import QUIET_SECONDS, STDOUT, Stream, StreamEnded, StreamRequest
 from kubectl_secure.api.streams import open_stream
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.podspec.scripts import FIRST_LEASE_SECONDS, HEARTBEAT_SECONDS

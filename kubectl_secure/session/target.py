@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
-from kubectl_secure.api.workloads import get_workload, pods_of, preference
+from kubectl_secure.api.workloads import get_workload, pod_preference_key, pods_of
 from kubectl_secure.errors import Failure, InputError, Unavailable, UsageError
-from kubectl_secure.objects.fields import DEFAULT_CONTAINER, choose_container, container_status, containers, dig
+from kubectl_secure.objects.fields import DEFAULT_CONTAINER, Object, choose_container, container_status, containers, dig
 from kubectl_secure.session import diagnosis
 from kubectl_secure.terminal.console import console
 from kubectl_secure.yamltext.settings import read_settings
@@ -87,7 +87,7 @@ def find_target(
     limit, began = start_timeout or WAIT_SECONDS, time.monotonic()
     while True:
         workload = get_workload(client, reference, namespace, services=True)
-        pod = min(pods_of(client, workload), key=preference, default=None)
+        pod = min(pods_of(client, workload), key=pod_preference_key, default=None)
         target = ContainerRef(pod, choose_container(pod, container)["name"]) if pod else None
         if target and _is_ready_to_enter(target, workload):
             console.progress("")

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.errors import Refused
-from kubectl_secure.objects.fields import dig
+from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.kinds import SERVICE, WORKLOAD_KINDS, Kind
 from kubectl_secure.podspec.draft import LABELS
 from kubectl_secure.terminal.console import console

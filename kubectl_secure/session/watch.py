@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from kubectl_secure.api.client import Client, Object, api_path
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.objects.fields import Object
 from kubectl_secure.session import diagnosis
 from kubectl_secure.terminal.console import console
 

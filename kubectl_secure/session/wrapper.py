@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from kubectl_secure.api.parallel import Background
-from kubectl_secure.api.stream import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
+from kubectl_secure.api.stream_interface import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.podspec.scripts import script_command
 from kubectl_secure.session.context import UserCommand

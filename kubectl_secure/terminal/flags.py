@@ -1,7 +1,89 @@
-"""Find the flags in a command line, as kubectl's parser does. This is the one scanner of flags; it imports no click."""
+"""Flags as plain data, and the one scanner that finds them in a command line, as kubectl's parser does."""
 
-from collections.abc import Collection, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from kubectl_secure.errors import UsageError
+
+Settings = TypeVar("Settings")
+# Parsed values by the name of their flag. This is the form in which the store keeps settings, so each value is a
+# string, a number, a boolean or a tuple of those.
+FlagValues = dict[str, Any]
+
+
+class FlagError(UsageError):
+    """A flag is unknown or missing, or its value cannot be parsed."""
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    # What help calls the value. A flag with no metavar and no choices is a switch, which also takes `=false`.
+    metavar: str = ""
+    # A flag with no help is not listed.
+    help: str = ""
+    # It raises ValueError for a bad value. The message must not repeat a value that may be secret.
+    parse: Callable[[str], Any] = str
+    short_name: str = ""
+    choices: tuple[str, ...] = ()
+    required: bool = False
+    # Its value is a tuple. Where `parse` returns a list, each of the items is added to the tuple.
+    repeatable: bool = False
+    # The value of the short name when none follows it.
+    value_if_bare: str | None = None
+    # A relative path in it may also be meant for the directory in which the plugin runs.
+    follows_working_directory: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [self.short_name, self.name] if self.short_name else [self.name]
+
+    @property
+    def is_switch(self) -> bool:
+        return not self.metavar and not self.choices
+
+
+@dataclass(frozen=True)
+class FlagTable(Generic[Settings]):
+    """A dataclass of settings, and the flag for each of its fields. A field's default is its flag's default."""
+
+    settings_type: type[Settings]
+    # A field that is itself a dataclass has a table of its own.
+    fields: Mapping[str, "Flag | FlagTable[Any]"]
+    # Flags that set no field: their `parse` accepts or refuses them.
+    others: tuple[Flag, ...] = ()
+
+    def flags(self) -> list[Flag]:
+        flags = []
+        for entry in self.fields.values():
+            flags += [entry] if isinstance(entry, Flag) else entry.flags()
+        return [*flags, *self.others]
+
+    def to_settings(self, values: FlagValues) -> Settings:
+        arguments = {}
+        for field, entry in self.fields.items():
+            if isinstance(entry, FlagTable):
+                arguments[field] = entry.to_settings(values)
+            elif entry.name in values:
+                arguments[field] = values[entry.name]
+            elif entry.required:
+                raise FlagError(f"Missing option {entry.name!r}.")
+        return self.settings_type(**arguments)
+
+    def to_values(self, settings: Settings) -> FlagValues:
+        """Defaults are left out, so that stored values still compare equal after a release adds a flag."""
+        assert dataclasses.is_dataclass(settings)
+        values: FlagValues = {}
+        for field in dataclasses.fields(settings):
+            entry = self.fields[field.name]
+            value = getattr(settings, field.name)
+            if isinstance(entry, FlagTable):
+                values |= entry.to_values(value)
+            elif value != field.default:
+                values[entry.name] = value
+        return values
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ PyYAML does the reading, because these files need no table of lines and follow o
 stay as they were typed, a mapping's own keys win over merged ones, and an unknown tag is an error.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -100,8 +99,3 @@ def _check_depth_and_keys(data: bytes, unique_keys: bool) -> None:
 
 def _error_at(event: Any, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-
-
-def decode(data: bytes) -> str:
-    """Text as editors and PowerShell save it: UTF-8, 16 or 32, with or without a byte-order mark."""
-    return data.decode(json.detect_encoding(data), errors="replace")

@@ -8,8 +8,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from kubectl_secure.yamltext.spelling import block, inline
 from kubectl_secure.yamltext.tree import Node
+from kubectl_secure.yamltext.writer import block, inline
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _TRAILING_INDENT = re.compile(r"(\r\n|\r|\n)[ \t]*\Z")

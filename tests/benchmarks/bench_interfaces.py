@@ -6,9 +6,9 @@ import statistics
 import yaml
 
 from tests.benchmarks.measure import ROUNDS, timed
-from tests.e2e.check.test_online import workload
 from tests.harness.cluster.isolation import PLUGIN
 from tests.harness.credentials.plugin import Plugin
+from tests.harness.sample_workloads import workload
 
 IMAGE = "--image=lab.invalid/numeric:1"
 

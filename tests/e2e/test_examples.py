@@ -14,8 +14,9 @@ import pytest
 import yaml
 
 from kubectl_secure.cli.auth import SUBCOMMANDS
-from kubectl_secure.cli.main import COMMANDS, run
-from kubectl_secure.cli.sources.command import SOURCES
+from kubectl_secure.cli.main import run
+from kubectl_secure.cli.root import COMMANDS
+from kubectl_secure.credentials.sources.table import SOURCES
 from tests.harness.cluster.namespace import Namespace
 from tests.harness.cluster.waiting import wait_until
 
@@ -86,7 +87,9 @@ def test_examples_are_found_in_both_places():
 @pytest.mark.parametrize("line", EXAMPLES)
 def test_example_is_parsed(line, monkeypatch, tmp_path):
     def stop(command, context):
-        raise Accepted
+        # A group calls this before it parses its subcommand's flags.
+        if not context.invoked_subcommand:
+            raise Accepted
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(click.Command, "invoke", stop)
@@ -101,8 +104,11 @@ def test_example_is_parsed(line, monkeypatch, tmp_path):
                 run(words)
             sources = [index for index, word in enumerate(words) if word in SOURCES]
             if words[:2] == ["auth", "setup"] and sources:
+                source = words[sources[0] :]
+                # setup adds the context that it is setting up.
+                context = ["--context=current"] if SOURCES[source[0]].uses_context else []
                 with pytest.raises(Accepted):
-                    run(["credential", *words[sources[0] :]])
+                    run(["credential", *source, *context])
 
 
 def pod_template(app, secure=True):

@@ -12,7 +12,7 @@ import yaml
 
 from kubectl_secure import __version__
 from kubectl_secure.api import tls
-from kubectl_secure.cli.main import COMMANDS
+from kubectl_secure.cli.root import COMMANDS
 from tests.harness.connection.pki import Authority
 from tests.packaging.installed import (
     ROOT,

@@ -5,19 +5,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from kubectl_secure.check.findings import NotChecked, Report, objects_without_result, reportable
-from kubectl_secure.check.fix.edit import Change
-from kubectl_secure.check.fix.edit_source import Revision, revise
-from kubectl_secure.check.fix.offline import OfflineChecker
+from kubectl_secure.check.fix.edit import Change, Revision, revise
 from kubectl_secure.check.fix.plan import FixPlan, plan_fix, withdraw_unreliable_passes
 from kubectl_secure.check.fix.side_effects import OwnerChoices
+from kubectl_secure.check.offline import OfflineChecker
 from kubectl_secure.check.options import DEFAULT_OFFLINE_LEVEL, ManifestOptions
 from kubectl_secure.check.output.printing import progress
 from kubectl_secure.check.output.text_format import render_text
 from kubectl_secure.errors import Failure, Unavailable, UsageError
 from kubectl_secure.kubeconfig.flags import GlobalFlags
-from kubectl_secure.manifests.objects import Found
-from kubectl_secure.manifests.pipes import NAMED_SECONDS, read_to_end
-from kubectl_secure.manifests.sources import MAX_BYTES, STDIN, ManifestFile, piped_source, read_stdin
+from kubectl_secure.manifests.files import (
+    MAX_BYTES,
+    NAMED_SECONDS,
+    STDIN,
+    ManifestFile,
+    parse_piped_into,
+    read_stdin,
+    read_to_end,
+)
+from kubectl_secure.manifests.objects import ManifestObject
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.objects.findings import dotted
 from kubectl_secure.objects.kinds import SERVICE
@@ -63,7 +69,7 @@ def run_fix(options: FixOptions, flags: GlobalFlags) -> FixOutcome:
     skipped_folders: list[str] = []
     files: list[ManifestFile] = []
     workloads: list[Workload] = []
-    objects: list[Found] = []
+    objects: list[ManifestObject] = []
     errors: list[str] = []
     for file in _read_input(options, skipped_folders):
         errors += file.errors
@@ -134,7 +140,7 @@ def _read_input(options: FixOptions, skipped_folders: list[str]) -> list[Manifes
 def _read_stdin_or_copy_it(*, named: bool) -> ManifestFile:
     """Input that cannot be fixed is copied to stdout, so that an editor which filters its buffer does not lose it."""
     data = read_stdin(named=named)
-    file = piped_source(ManifestFile(STDIN), data)
+    file = parse_piped_into(ManifestFile(STDIN), data)
     if file.errors:
         write_all(_STDOUT, data)
         # Reading stops just past MAX_BYTES, so there may be more.

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kubectl_secure.objects.embedded import PROBES
-from kubectl_secure.objects.fields import Object, dig
+from kubectl_secure.objects.fields import PROBES, Object, dig
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 from kubectl_secure.objects.workload import Workload

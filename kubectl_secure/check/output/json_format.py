@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kubectl_secure.check.findings import NamespaceSummary, Report
-from kubectl_secure.manifests.objects import Found
+from kubectl_secure.manifests.objects import ManifestObject
 from kubectl_secure.objects.findings import Finding, pointer
 from kubectl_secure.objects.workload import Result, Workload
 
@@ -49,7 +49,7 @@ def _namespace(summary: NamespaceSummary) -> JsonObject:
     }
 
 
-def _unchecked_object(found: Found) -> JsonObject:
+def _unchecked_object(found: ManifestObject) -> JsonObject:
     named = Workload(found.manifest)
     return {
         "apiVersion": found.manifest["apiVersion"],

@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_secure.objects.embedded import HOST_NAMESPACES
-from kubectl_secure.objects.fields import APPARMOR_ANNOTATION, SECCOMP_ANNOTATION, Object, dig
-from kubectl_secure.objects.findings import Path
+from kubectl_secure.objects.fields import APPARMOR_ANNOTATION, HOST_NAMESPACES, MAX_ID, SECCOMP_ANNOTATION, Object, dig
+from kubectl_secure.objects.findings import FieldPath
 from kubectl_secure.objects.shapes import entries, list_or_empty, mapping_or_empty
 from kubectl_secure.pod_security.checks import seccomp
 from kubectl_secure.pod_security.pod_view import PodView, Scope
 
-_MAX_ID = 2**31 - 1
 _MAX_APPARMOR_PROFILE_LENGTH = 4095
 _MAX_SYSCTL_LENGTH = 253
 _SYSCTL_SEGMENT = r"[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?"
@@ -66,7 +64,7 @@ _WINDOWS_OPTIONS = (
 @dataclass(frozen=True)
 class InvalidSetting:
     # From the root of the template.
-    path: Path
+    path: FieldPath
     # The rest of a sentence that starts with the path.
     problem: str
     remedy: str
@@ -94,12 +92,12 @@ def invalid_settings(template: Object) -> Iterator[InvalidSetting]:
 
 def _check_ids(scope: Scope) -> Iterator[InvalidSetting]:
     context = scope.security_context
-    ids: dict[Path, Any] = {(field,): context.get(field) for field in ("runAsUser", "runAsGroup", "fsGroup")}
+    ids: dict[FieldPath, Any] = {(field,): context.get(field) for field in ("runAsUser", "runAsGroup", "fsGroup")}
     for index, group in enumerate(list_or_empty(context.get("supplementalGroups"))):
         ids["supplementalGroups", index] = group
     for keys, value in ids.items():
-        if isinstance(value, int | float) and not 0 <= value <= _MAX_ID:
-            yield InvalidSetting(scope.context_path(*keys), f"cannot be {value}", f"Use a number from 0 to {_MAX_ID}.")
+        if isinstance(value, int | float) and not 0 <= value <= MAX_ID:
+            yield InvalidSetting(scope.context_path(*keys), f"cannot be {value}", f"Use a number from 0 to {MAX_ID}.")
 
 
 def _check_profile(scope: Scope, field: str) -> Iterator[InvalidSetting]:
@@ -201,7 +199,7 @@ def _check_operating_system(pod: PodView) -> Iterator[InvalidSetting]:
         yield InvalidSetting(path, f"cannot be set when os.name is {name}", "Remove it.")
 
 
-def _fields_for_the_other_system(pod: PodView) -> Iterator[Path]:
+def _fields_for_the_other_system(pod: PodView) -> Iterator[FieldPath]:
     forbidden = _LINUX_ONLY_FIELDS if pod.is_windows else ("windowsOptions",)
     for scope in pod.scopes:
         for field in forbidden:

@@ -14,7 +14,7 @@ from kubectl_secure.objects.api_schema import (
     normalize_spelling,
 )
 from kubectl_secure.objects.fields import Object, dig
-from kubectl_secure.objects.findings import Edit, Finding, Path, pointer
+from kubectl_secure.objects.findings import Edit, FieldPath, Finding, pointer
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.objects.workload import Workload
 from kubectl_secure.pod_security.pod_view import PodView
@@ -118,7 +118,7 @@ class _Validator:
         if dig(self._workload.manifest, *path) in (None, []):
             self._report("missing-field", "the pod has no containers", f"List them in {_format_path(path)}.", path)
 
-    def check_security_contexts(self, spec_path: Path) -> None:
+    def check_security_contexts(self, spec_path: FieldPath) -> None:
         pod = PodView(self._workload.template)
         for scope in pod.scopes:
             model = "V1PodSecurityContext" if scope is pod.pod_scope else "V1SecurityContext"
@@ -131,7 +131,7 @@ class _Validator:
             fields = (pointer(setting.path),)
             self.findings.append(Finding("schema", "invalid-value", message, setting.remedy, fields))
 
-    def check_fields(self, mapping: Object, model: str, path: Path) -> None:
+    def check_fields(self, mapping: Object, model: str, path: FieldPath) -> None:
         field_types = fields_of(model)
         for key, value in mapping.items():
             expected = field_types.get(key)
@@ -140,7 +140,7 @@ class _Validator:
             elif _KIND_OF_SCALAR.get(type(value)) != expected.kind:
                 self._check_value(value, expected, (*path, key))
 
-    def _check_value(self, value: Any, expected: FieldType, path: Path) -> None:
+    def _check_value(self, value: Any, expected: FieldType, path: FieldPath) -> None:
         if value is None:
             return
         kind = expected.kind
@@ -158,7 +158,7 @@ class _Validator:
         elif not _is_scalar_of_kind(value, kind):
             self._report_wrong_type(value, kind, path)
 
-    def _check_enum(self, value: str, enum: str, path: Path) -> None:
+    def _check_enum(self, value: str, enum: str, path: FieldPath) -> None:
         if value in ENUM_VALUES[enum]:
             return
         message = f'{_format_path(path)} cannot be "{value}"'
@@ -169,13 +169,13 @@ class _Validator:
         else:
             self._report("invalid-value", message, f"Use one of {', '.join(ENUM_VALUES[enum])}.", path)
 
-    def _report_wrong_type(self, value: Any, kind: TypeKind, path: Path) -> None:
+    def _report_wrong_type(self, value: Any, kind: TypeKind, path: FieldPath) -> None:
         expected = _TYPE_IN_WORDS[kind]
         needs_quotes = kind == "str" and not isinstance(value, dict | list)
         remedy = "Put it in quotes." if needs_quotes else f"Make it {expected}."
         self._report("wrong-type", f"{_format_path(path)} must be {expected}, not {_describe(value)}", remedy, path)
 
-    def _report_unknown_field(self, key: Any, value: Any, model: str, parent_path: Path) -> None:
+    def _report_unknown_field(self, key: Any, value: Any, model: str, parent_path: FieldPath) -> None:
         path = (*parent_path, str(key))
         # YAML allows a number as a key, and an edit cannot name one.
         removal = self._edits(path, None) if isinstance(key, str) else ()
@@ -188,7 +188,7 @@ class _Validator:
         if any(name.lower() == str(key).lower() for name in fields_of(model)):
             self.miscased.append(self.findings[-1])
 
-    def _edits(self, path: Path, value: Any) -> tuple[Edit, ...]:
+    def _edits(self, path: FieldPath, value: Any) -> tuple[Edit, ...]:
         """An edit's path starts at the template, so a field outside the template gets no edit."""
         root = self._workload.template_path
         if path[: len(root)] != root:
@@ -196,7 +196,13 @@ class _Validator:
         return (Edit(path[len(root) :], value),)
 
     def _report(
-        self, rule: str, message: str, remedy: str, path: Path, edits: tuple[Edit, ...] = (), harmless: bool = False
+        self,
+        rule: str,
+        message: str,
+        remedy: str,
+        path: FieldPath,
+        edits: tuple[Edit, ...] = (),
+        harmless: bool = False,
     ) -> None:
         fields = (pointer(path),)
         harmless = harmless and bool(edits)
@@ -254,6 +260,6 @@ def _describe(value: Any) -> str:
     return str(value).lower()
 
 
-def _format_path(path: Path) -> str:
+def _format_path(path: FieldPath) -> str:
     """For a message: spec.containers[0].name. Unlike in `findings.dotted`, only list indexes get brackets."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")

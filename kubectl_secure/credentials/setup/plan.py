@@ -23,7 +23,7 @@ from kubectl_secure.credentials.users import SelectedUser, call_of, contexts_of
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig import load
 from kubectl_secure.kubeconfig.load import Entry, Kubeconfig
-from kubectl_secure.yamltext.spelling import block
+from kubectl_secure.yamltext.writer import block
 
 _OWN_FLAGS_FIRST = "setup's own flags go before the source"
 

@@ -3,9 +3,9 @@
 import os
 
 from kubectl_secure.credentials.call import flags_of
-from kubectl_secure.credentials.sources.flags import Flag, find_flags
+from kubectl_secure.credentials.sources.flags import find_flags
 from kubectl_secure.credentials.sources.table import SOURCES
-from kubectl_secure.terminal.flags import Word
+from kubectl_secure.terminal.flags import Flag, Word
 
 
 def uses_context(arguments: list[str]) -> bool:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Generic
 
 from kubectl_secure.api.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.credentials import fast_path
-from kubectl_secure.credentials.sources.flags import FlagTable, Settings
 from kubectl_secure.errors import Refused
+from kubectl_secure.terminal.flags import FlagTable, Settings
 
 # Holds back Ctrl-C and other signals for the length of a `with` block.
 PostponeSignals = Callable[[], AbstractContextManager[None]]

@@ -15,12 +15,13 @@ from kubectl_secure.api.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.credentials.fast_path import file_stamp, matching_variables
 from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source
 from kubectl_secure.credentials.sources.cloud_accounts import AccountInputs, all_account_files, inputs_of
-from kubectl_secure.credentials.sources.flags import TRAILING_WORDS, Flag, FlagTable
+from kubectl_secure.credentials.sources.flags import TRAILING_WORDS
 from kubectl_secure.errors import UsageError
 from kubectl_secure.exec_credential import V1BETA1
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, ExecPlugin
 from kubectl_secure.kubeconfig.kuberc import kuberc_path, permitted_command
 from kubectl_secure.terminal.durations import parse_duration
+from kubectl_secure.terminal.flags import Flag, FlagTable
 
 _LARGEST_HASHED_FILE = 2**20
 _MOST_FILES = 2000

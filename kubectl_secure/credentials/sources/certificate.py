@@ -15,12 +15,13 @@ from typing import Any
 
 from kubectl_secure.credentials import fast_path
 from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source, State
-from kubectl_secure.credentials.sources.flags import Flag, FlagTable, parse_lifetime
-from kubectl_secure.credentials.sources.source_context import KUBECTL_FLAGS, SourceContext, require_context
+from kubectl_secure.credentials.sources.flags import parse_lifetime
+from kubectl_secure.credentials.sources.source_context import SourceContext, require_context
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS, fingerprint
-from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.flags import KUBECTL_FLAGS, GlobalFlags
 from kubectl_secure.terminal.durations import parse_duration
+from kubectl_secure.terminal.flags import Flag, FlagTable
 
 _CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 # How long to wait for approval, with and without someone at a terminal.

@@ -9,12 +9,13 @@ from typing import Any
 
 from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source
-from kubectl_secure.credentials.sources.flags import Flag, FlagTable, parse_lifetime
-from kubectl_secure.credentials.sources.source_context import KUBECTL_FLAGS, SourceContext, require_context
+from kubectl_secure.credentials.sources.flags import parse_lifetime
+from kubectl_secure.credentials.sources.source_context import SourceContext, require_context
 from kubectl_secure.errors import Unavailable, UsageError
 from kubectl_secure.kubeconfig.exec_plugin import WAIT_SECONDS
-from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.flags import KUBECTL_FLAGS, GlobalFlags
 from kubectl_secure.objects.fields import Object
+from kubectl_secure.terminal.flags import Flag, FlagTable
 
 
 @dataclass(frozen=True)

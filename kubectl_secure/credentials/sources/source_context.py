@@ -4,62 +4,17 @@ import hashlib
 import os
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from kubectl_secure.credentials.sources.flags import Flag, FlagTable, find_flags
+from kubectl_secure.credentials.sources.flags import find_flags
 from kubectl_secure.errors import UsageError
 from kubectl_secure.kubeconfig.exec_plugin import ExecPlugin
-from kubectl_secure.kubeconfig.flags import GlobalFlags
+from kubectl_secure.kubeconfig.flags import KUBECTL_FLAGS, GlobalFlags
 from kubectl_secure.kubeconfig.load import read_file
-from kubectl_secure.terminal.durations import parse_duration
 
 if TYPE_CHECKING:
     from kubectl_secure.api.client import Client
     from kubectl_secure.kubeconfig.resolve import Target
-
-
-def _unsupported(name: str, metavar: str = "") -> Flag:
-    def refuse(text: str) -> NoReturn:
-        raise UsageError(f"kubectl's {name} is not supported here")
-
-    return Flag(name, metavar, parse=refuse)
-
-
-KUBECTL_FLAGS = FlagTable(
-    GlobalFlags,
-    {
-        "kubeconfig": Flag("--kubeconfig", "FILE"),
-        "context": Flag("--context", "NAME"),
-        "namespace": Flag("--namespace", "NAME", short_name="-n"),
-        "cluster": Flag("--cluster", "NAME"),
-        "user": Flag("--user", "NAME"),
-        "server": Flag("--server", "URL", short_name="-s"),
-        "token": Flag("--token", "TOKEN"),
-        "username": Flag("--username", "NAME"),
-        "password": Flag("--password", "PASSWORD"),
-        "as_user": Flag("--as", "NAME"),
-        "as_uid": Flag("--as-uid", "UID"),
-        "as_groups": Flag("--as-group", "NAME", repeatable=True),
-        "as_user_extra": Flag("--as-user-extra", "KEY=VALUE", repeatable=True),
-        "certificate_authority": Flag("--certificate-authority", "FILE"),
-        "client_certificate": Flag("--client-certificate", "FILE"),
-        "client_key": Flag("--client-key", "FILE"),
-        "tls_server_name": Flag("--tls-server-name", "NAME"),
-        "kuberc": Flag("--kuberc", "FILE"),
-        "insecure_skip_tls_verify": Flag("--insecure-skip-tls-verify"),
-        "disable_compression": Flag("--disable-compression"),
-        "request_timeout": Flag("--request-timeout", "DURATION", parse=parse_duration),
-    },
-    others=(
-        Flag("--cache-dir", "DIR"),  # Honoured by caching nothing of the cluster's.
-        _unsupported("--profile", "NAME"),
-        _unsupported("--profile-output", "FILE"),
-        _unsupported("--vmodule", "PATTERN"),
-        _unsupported("--log-flush-frequency", "DURATION"),
-        _unsupported("--match-server-version"),
-        _unsupported("--warnings-as-errors"),
-    ),
-)
 
 
 def require_context(flags: GlobalFlags) -> None:

@@ -20,10 +20,11 @@ from urllib.parse import quote, urlsplit
 from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.fast_path import digest
 from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, LoginNeeded, Session, Source, State
-from kubectl_secure.credentials.sources.flags import Flag, FlagTable, parse_lifetime
+from kubectl_secure.credentials.sources.flags import parse_lifetime
 from kubectl_secure.errors import Failure, Refused, Unavailable, UsageError
 from kubectl_secure.kubeconfig.kuberc import permitted_command
 from kubectl_secure.objects.fields import dig
+from kubectl_secure.terminal.flags import Flag, FlagTable
 
 _TOKEN_FILE = "~/.vault-token"
 _HELPER_SETTING = re.compile(r'^[\s{]*"?token_helper"?\s*[=:]\s*"([^"]*)"', re.MULTILINE)
@@ -216,7 +217,7 @@ class VaultServer:
         )
 
     def call(self, method: str, path: str, token: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        from kubectl_secure.credentials.https import Web, json_object
+        from kubectl_secure.credentials.https import HttpsClient, json_object
 
         log_in = f"log in with: vault login -address={self.address}"
         if not token:
@@ -226,7 +227,7 @@ class VaultServer:
         if self.namespace:
             headers["X-Vault-Namespace"] = self.namespace
         proxy = os.environ.get("VAULT_PROXY_ADDR") or os.environ.get("VAULT_HTTP_PROXY")
-        web = Web(self.ca_files, self.ca_data, self.insecure, proxy, headers)
+        web = HttpsClient(self.ca_files, self.ca_data, self.insecure, proxy, headers)
         response = web.request(method, f"{self.address}/v1/{quote(path)}", json=body)
         fields = json_object(response)
         if response.status_code in (200, 204):

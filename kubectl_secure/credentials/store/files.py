@@ -10,7 +10,7 @@ from pathlib import Path
 from kubectl_secure.credentials.fast_path import digest
 from kubectl_secure.credentials.store import folders
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.yamltext.replacement import temporary_file
+from kubectl_secure.yamltext.atomic_write import temporary_file
 
 TEMPORARY_PREFIX = ".new-"
 

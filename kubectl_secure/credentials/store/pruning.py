@@ -11,7 +11,7 @@ from kubectl_secure.credentials.store.files import TEMPORARY_PREFIX, identity_lo
 from kubectl_secure.credentials.store.record import Record
 from kubectl_secure.credentials.store.stores import RECORD_SUFFIX, STORE_KINDS, Store, record_folders
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.yamltext.replacement import remove_abandoned
+from kubectl_secure.yamltext.atomic_write import remove_abandoned
 
 
 def remove_expired_records(store: Store) -> None:

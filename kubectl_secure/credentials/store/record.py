@@ -15,9 +15,9 @@ from typing import Any
 from kubectl_secure.credentials.call import Call, build_call, parse_call
 from kubectl_secure.credentials.fast_path import digest, matching_variables
 from kubectl_secure.credentials.sources.base import IssuedCredential, Source
-from kubectl_secure.credentials.sources.flags import FlagValues
 from kubectl_secure.credentials.sources.table import SOURCES
 from kubectl_secure.errors import UsageError
+from kubectl_secure.terminal.flags import FlagValues
 
 _FORMAT_1 = b"KSEC\x01"
 _FORMAT_2 = b"KSEC\x02"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubectl_secure.objects.embedded import HOST_NAMESPACES
+from kubectl_secure.objects.fields import HOST_NAMESPACES
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.pod_security.pod_view import CheckFailure, PodView
 

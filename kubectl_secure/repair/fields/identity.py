@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from kubectl_secure.objects.fields import dig
+from kubectl_secure.objects.fields import MAX_ID, dig
 from kubectl_secure.podspec.hardening import NONROOT_ID
-from kubectl_secure.podspec.options import MAX_ID
 from kubectl_secure.podspec.volumes import has_lasting_mounts
 from kubectl_secure.refusals.prose import MAX_READ
 from kubectl_secure.refusals.topics import BY_NAME
 from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.fields.situation import Candidate, Guess, Situation
+from kubectl_secure.repair.fields.candidates import Candidate, Guess, RepairContext
 
 ID_SETTINGS = ("uid", "gid", "fsGroup", "groups")
 _MENTION = re.compile(
@@ -69,7 +68,7 @@ def _clause(text: str, setting: str) -> str:
     return text[own.start() :] if _NUMBER.search(_NOT_A_REQUIRED_ID.sub(" ", text[own.start() :])) else text
 
 
-def repair_id(setting: str, context: Situation) -> Iterator[Candidate]:
+def repair_id(setting: str, context: RepairContext) -> Iterator[Candidate]:
     violation = context.violation
 
     def value(number: int) -> int | list[int]:
@@ -97,13 +96,13 @@ def repair_id(setting: str, context: Situation) -> Iterator[Candidate]:
     yield Guess({setting: None})
 
 
-def _current(setting: str, context: Situation) -> object:
+def _current(setting: str, context: RepairContext) -> object:
     own = dig(context.draft.main, "securityContext", {"uid": "runAsUser", "gid": "runAsGroup"}.get(setting, ""))
     shared = dig(context.draft.pod, "spec", "securityContext", {"groups": "supplementalGroups"}.get(setting, setting))
     return own if setting in ("uid", "gid") else shared
 
 
-def repair_root(context: Situation) -> Iterator[Candidate]:
+def repair_root(context: RepairContext) -> Iterator[Candidate]:
     """For a pod that copies a root target's user, or leaves the user to its image, which a policy cannot read."""
     if not context.draft.main["securityContext"].get("runAsUser"):
         yield Candidate(uid=NONROOT_ID)

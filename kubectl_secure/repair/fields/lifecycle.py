@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from kubectl_secure.refusals.prose import probe_fields, relevant_text
-from kubectl_secure.repair.fields.situation import Candidate, Guess, Situation
+from kubectl_secure.repair.fields.candidates import Candidate, Guess, RepairContext
 
 _HOUR = 3600
 _MIN_DEADLINE = 60
@@ -13,21 +13,21 @@ _UNITS = {"d": 24 * _HOUR, "h": _HOUR, "m": 60, "": 1}
 _DURATION = re.compile(r"(?<![\w.-])(\d{1,7}) ?(?:(d|h|m)(?:ays?|ours?|rs?|in(?:ute)?s?)?\b)?", re.IGNORECASE)
 
 
-def _seconds(context: Situation) -> list[int]:
+def _seconds(context: RepairContext) -> list[int]:
     """The durations that the text gives, longest first, each with the one below it in case the bound is strict."""
     found = _DURATION.findall(relevant_text(context.violation))[:3]
     numbers = sorted((int(number) * _UNITS[unit.lower()] for number, unit in found), reverse=True)
     return [value for number in numbers for value in (number, number - 1) if value >= 0]
 
 
-def repair_probes(context: Situation) -> Iterator[Candidate]:
+def repair_probes(context: RepairContext) -> Iterator[Candidate]:
     wanted = probe_fields(context.violation)
     if re.search(r"\bor\b|at least one|\|\|", context.violation.message):
         yield Candidate({wanted[0]: True})
     yield Candidate(dict.fromkeys(wanted, True))
 
 
-def repair_deadline(context: Situation) -> Iterator[Candidate]:
+def repair_deadline(context: RepairContext) -> Iterator[Candidate]:
     """The long-running pod of `run` never gets a deadline that the user did not ask for."""
     draft = context.draft
     if draft.purpose != "run":
@@ -42,9 +42,9 @@ def repair_deadline(context: Situation) -> Iterator[Candidate]:
             yield Guess(deadline=None)
 
 
-def repair_grace(context: Situation) -> Iterator[Candidate]:
+def repair_grace(context: RepairContext) -> Iterator[Candidate]:
     return (Candidate(grace=seconds) for seconds in [*_seconds(context), 30, 10, 1])
 
 
-def repair_bare_pod(_: Situation) -> Iterator[Candidate]:
+def repair_bare_pod(_: RepairContext) -> Iterator[Candidate]:
     yield Candidate(job=True)

@@ -9,7 +9,7 @@ from kubectl_secure.objects.quantity import format_quantity, parse_quantity
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.refusals.prose import MAX_READ, resource_fields
 from kubectl_secure.refusals.violation import Bound
-from kubectl_secure.repair.fields.situation import Candidate, Situation
+from kubectl_secure.repair.fields.candidates import Candidate, RepairContext
 
 # A small request, so that the pod fits anywhere, and a limit that leaves room to work.
 DEFAULT_SIZES = {
@@ -49,7 +49,7 @@ def amount(draft: Draft, field: str) -> Decimal | None:
     return parse_quantity(dig(draft.main, "resources", *field.split(".", 1)))
 
 
-def repair_resources(context: Situation) -> Iterator[Candidate]:
+def repair_resources(context: RepairContext) -> Iterator[Candidate]:
     violation, draft = context.violation, context.draft
     fields = [field for field in resource_fields(violation) if field in DEFAULT_SIZES]
     resources = list(dict.fromkeys(field.partition(".")[2] for field in fields))
@@ -119,7 +119,7 @@ def _sized(draft: Draft, field: str, size: Decimal, *, round_up: bool = False) -
     return candidate
 
 
-def _within(context: Situation, bound: Bound) -> Candidate:
+def _within(context: RepairContext, bound: Bound) -> Candidate:
     side, _, resource = bound.field.partition(".")
     sent = amount(context.refused, bound.field)
     others = max(bound.observed - sent, Decimal()) if bound.observed is not None and sent is not None else 0

@@ -7,7 +7,7 @@ from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
-from kubectl_secure.credentials.https import Web, origin
+from kubectl_secure.credentials.https import HttpsClient, origin
 from kubectl_secure.errors import Unavailable, UsageError
 
 
@@ -20,7 +20,7 @@ class NomadError(Unavailable):
         self.text = text
 
 
-class NomadClient(Web):
+class NomadClient(HttpsClient):
     def __init__(self) -> None:
         self.address = (os.environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646").rstrip("/")
         try:

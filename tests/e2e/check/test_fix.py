@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests.files import read_manifests
 from tests.harness.sample_workloads import POD_YAML
 from tests.harness.shared_data import shared
 
@@ -26,12 +26,12 @@ def test_each_kustomization_is_printed(namespace):
 @pytest.mark.parametrize("mode", [["--offline"], []], ids=["offline", "online"])
 def test_public_workloads_that_are_edited_are_admitted(namespace, mode):
     copies = []
-    for source in read_sources([str(shared("data/workloads"))], recursive=True):
+    for source in read_manifests([str(shared("data/workloads"))], recursive=True):
         if source.workloads and not source.errors:
             copies.append(shutil.copyfile(source.path, namespace.home / f"{len(copies)}.yaml"))
     before = {
         (each.origin.file, each.origin.document): each.manifest
-        for source in read_sources(map(str, copies))
+        for source in read_manifests(map(str, copies))
         for each in source.workloads
     }
     mode = [*mode, "--uid=1000", "--fs-group=1000"]
@@ -41,7 +41,7 @@ def test_public_workloads_that_are_edited_are_admitted(namespace, mode):
     assert namespace.secure("fix", *mode, "-f", namespace.home).stdout == b""
 
     admitted = 0
-    for workload in (each for source in read_sources(map(str, copies)) for each in source.workloads):
+    for workload in (each for source in read_manifests(map(str, copies)) for each in source.workloads):
         if workload.manifest == before[workload.origin.file, workload.origin.document]:
             continue
         place = f"{workload.origin.file}:{workload.origin.line('')}"

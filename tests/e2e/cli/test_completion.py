@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from kubectl_secure.cli.main import COMMANDS
+from kubectl_secure.cli.root import COMMANDS
 from tests.harness.cluster import isolation, kubeconfig
 
 SCRIPT = isolation.PLUGIN.with_name("kubectl_complete-secure")

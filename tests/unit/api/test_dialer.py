@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from kubectl_secure.api import tls
 from kubectl_secure.errors import Unavailable, UsageError
 from tests.harness.connection.client import Client, embedded, key_pair
 from tests.harness.connection.pki import Authority
@@ -85,9 +84,7 @@ def test_an_unknown_name(monkeypatch):
         Client(server="https://api.test").request()
 
 
-@pytest.mark.parametrize("descriptors", ["/dev/fd", "absent"])
-def test_a_key_pair_larger_than_a_pipe(authority, recorder, monkeypatch, descriptors):
-    monkeypatch.setattr(tls, "DESCRIPTORS", descriptors)
+def test_a_key_pair_larger_than_a_pipe(authority, recorder):
     padding = b"# comment\n" * 20_000
     certificate, key = authority.issue("me")
     Client.of(trusting(authority, recorder), key_pair(padding + certificate, key + padding)).request()

@@ -9,7 +9,7 @@ import pytest
 from kubectl_secure.check.findings import NamespaceSummary, Report
 from kubectl_secure.check.output import printing
 from kubectl_secure.check.output.printing import OutputFormat, print_report, progress
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests.files import read_manifests
 from kubectl_secure.objects.findings import Finding
 from kubectl_secure.objects.workload import Result, Workload
 
@@ -23,7 +23,7 @@ ROW = NamespaceSummary("team", enforces="", could_enforce="baseline", workloads=
 def results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my job.yaml").write_text(JOB)
-    [job] = next(read_sources(["my job.yaml"])).workloads
+    [job] = next(read_manifests(["my job.yaml"])).workloads
     return [Result(job, [HOST]), Result(LIVE, unverified="no permission"), Result(LIVE, verified_as="alice")]
 
 

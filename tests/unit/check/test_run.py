@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from kubectl_secure.manifests import pipes
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests import files
+from kubectl_secure.manifests.files import read_manifests
 from tests.harness.sample_workloads import workload
 
 HARDENED_JSON = json.dumps(workload()).encode()
@@ -48,9 +48,9 @@ def test_other_files_do_not_hide_an_empty_pipe(workstation, name):
 
 
 def test_a_named_pipe_with_no_writer(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipes, "NAMED_SECONDS", 0.05)
+    monkeypatch.setattr(files, "NAMED_SECONDS", 0.05)
     os.mkfifo(tmp_path / "pipe")
-    [source] = read_sources([str(tmp_path / "pipe")])
+    [source] = read_manifests([str(tmp_path / "pipe")])
     assert "nothing was written" in source.errors[0]
 
 

@@ -13,9 +13,9 @@ import pytest
 from kubectl_secure.credentials.broker import Broker
 from kubectl_secure.credentials.call import Call, CallOptions
 from kubectl_secure.credentials.sources.base import IssuedCredential, Source
-from kubectl_secure.credentials.sources.flags import FlagTable
 from kubectl_secure.credentials.store import folders, stores
 from kubectl_secure.exec_credential import EXEC_INFO, V1, V1BETA1
+from kubectl_secure.terminal.flags import FlagTable
 from tests.harness.credentials.cache_fixtures import PAIR, contents, forget_memory, token
 from tests.harness.credentials.stanza import clock
 

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from kubectl_secure.credentials.https import MAX_BODY_BYTES, Web
+from kubectl_secure.credentials.https import MAX_BODY_BYTES, HttpsClient
 from kubectl_secure.credentials.sources.vault import VaultServer
 from kubectl_secure.errors import Unavailable, UsageError
 from tests.harness.cluster import credentials
@@ -65,31 +65,35 @@ def serve(authority):
 
 @pytest.fixture
 def web(authority):
-    return Web([str(authority)])
+    return HttpsClient([str(authority)])
 
 
 @pytest.mark.filterwarnings("error")
 def test_each_way_to_trust_a_server(serve, authority, web):
     url = serve().url
-    for trusting in (web, Web(ca_data=[b64encode(authority.read_bytes()).decode()]), Web(insecure=True)):
+    for trusting in (
+        web,
+        HttpsClient(ca_data=[b64encode(authority.read_bytes()).decode()]),
+        HttpsClient(insecure=True),
+    ):
         assert trusting.request("GET", url).json() == {}
     with pytest.raises(Unavailable, match="is not trusted"):
-        Web().request("GET", url)
+        HttpsClient().request("GET", url)
 
 
 def test_an_authority_replaces_the_systems_roots(serve, authority, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(authority))
     url = serve().url
-    assert Web().request("GET", url).ok
+    assert HttpsClient().request("GET", url).ok
     credentials.write(tmp_path, url)
     with pytest.raises(Unavailable, match="is not trusted"):
-        Web([str(tmp_path / "ca.crt")]).request("GET", url)
+        HttpsClient([str(tmp_path / "ca.crt")]).request("GET", url)
 
 
 @pytest.mark.parametrize("trust", [{"ca_files": ["absent.pem"]}, {"ca_files": [__file__]}, {"ca_data": ["a"]}])
 def test_a_bad_authority_is_a_usage_error(trust):
     with pytest.raises(UsageError, match="certificate authority"):
-        Web(**trust)
+        HttpsClient(**trust)
 
 
 @pytest.mark.parametrize("secret", [{"data": {"code": "s"}}, {"headers": {"X-Vault-Token": "s"}}, {"auth": ("a", "s")}])
@@ -136,9 +140,9 @@ def test_a_proxy_comes_from_the_variables_or_the_caller(serve, monkeypatch):
     proxy, direct = serve(tls=False), serve(tls=False)
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
     monkeypatch.setenv("NO_PROXY", "other.invalid")
-    Web().request("GET", "http://issuer.invalid/a")
-    Web().request("GET", f"{direct.url}/b")
-    Web(proxy_url=proxy.url).request("GET", f"{direct.url}/c")
+    HttpsClient().request("GET", "http://issuer.invalid/a")
+    HttpsClient().request("GET", f"{direct.url}/b")
+    HttpsClient(proxy_url=proxy.url).request("GET", f"{direct.url}/c")
     assert [path for path, *_ in proxy.seen] == ["http://issuer.invalid/a", f"{direct.url}/c"]
 
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from kubectl_secure.manifests import sources
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests import files
+from kubectl_secure.manifests.files import read_manifests
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: café\nspec:\n  containers:\n  - name: a\n    image: b\n"
 
@@ -21,7 +21,7 @@ def folder(tmp_path, monkeypatch):
 def read(folder):
     def read(content):
         (folder / "a.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return next(read_sources(["a.yaml"]))
+        return next(read_manifests(["a.yaml"]))
 
     return read
 
@@ -103,8 +103,8 @@ def test_folders(folder):
     os.symlink(folder, "sub/loop")
     os.symlink("b.yml", "same.yaml")
     os.symlink("self.yaml", "self.yaml")
-    assert [source.name for source in read_sources(["."])] == ["a.json", "b.yml", "self.yaml"]
-    found = [(source.name, bool(source.errors)) for source in read_sources(["c.txt", "."], recursive=True)]
+    assert [source.name for source in read_manifests(["."])] == ["a.json", "b.yml", "self.yaml"]
+    found = [(source.name, bool(source.errors)) for source in read_manifests(["c.txt", "."], recursive=True)]
     assert found == [("c.txt", False), ("a.json", False), ("b.yml", False), ("self.yaml", True), ("sub/d.yaml", False)]
 
 
@@ -113,12 +113,12 @@ def test_a_pipe_that_is_named_is_read():
     with open(reader):
         with open(writer, "wb") as pipe:
             pipe.write(POD.encode())
-        assert len(next(read_sources([f"/dev/fd/{reader}"])).workloads) == 1
+        assert len(next(read_manifests([f"/dev/fd/{reader}"])).workloads) == 1
 
 
 def test_endless_and_missing_files(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 2**20)
-    assert [source.errors for source in read_sources(["/dev/zero", "absent"])] == [
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    assert [source.errors for source in read_manifests(["/dev/zero", "absent"])] == [
         ["/dev/zero: larger than 1 MiB; split it into several files"],
         ["absent: cannot read it: No such file or directory"],
     ]

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests.files import read_manifests
 from kubectl_secure.objects.kinds import WORKLOAD_KINDS
 from kubectl_secure.reach.endpoints import outside_endpoint
 from kubectl_secure.reach.evaluation import Evaluator
@@ -48,7 +48,7 @@ def parts(peer):
 def every_pair(case, analysers_assumptions=False):
     """Each of our connections, with the ports that the analyser finds open on it."""
     folder, expected = load(case)
-    sources = list(read_sources([str(folder)], recursive=True))
+    sources = list(read_manifests([str(folder)], recursive=True))
     assert not [error for source in sources for error in source.errors]
     inventory = FileInventory((found.manifest for source in sources for found in source.objects), "default")
     for pod in inventory.pods(None) if analysers_assumptions else ():

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from kubectl_secure.api.workloads import preference
+from kubectl_secure.api.workloads import pod_preference_key
 from kubectl_secure.session.target import elevated_access
 from tests.harness.results import usage_error
 from tests.harness.target_pods import container, pod_spec
@@ -51,4 +51,4 @@ def test_pods_are_ranked_as_kubectl_ranks_them():
         *(pod(ready="1"), pod(ready="2"), pod(ready="1", deletionTimestamp="3")),
         *(pod(), pod(creationTimestamp="2"), pod(restarts=1), pod("Pending"), pod("Pending", node=None)),
     ]
-    assert all(preference(better) < preference(worse) for better, worse in pairwise(ranked))
+    assert all(pod_preference_key(better) < pod_preference_key(worse) for better, worse in pairwise(ranked))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_secure.credentials.https import Web, json_object
+from kubectl_secure.credentials.https import HttpsClient, json_object
 from kubectl_secure.credentials.sources.oidc.settings import OidcSettings
 from kubectl_secure.errors import Unavailable, UsageError
 
@@ -15,7 +15,7 @@ _LONGEST_QUOTE = 300
 @dataclass(frozen=True)
 class Provider:
     settings: OidcSettings
-    web: Web
+    web: HttpsClient
     metadata: Mapping[str, Any]
 
     def has(self, endpoint: str) -> bool:
@@ -33,7 +33,9 @@ class Provider:
 
 def discover(settings: OidcSettings) -> Provider:
     connection = settings.connection
-    web = Web(connection.ca_files, connection.ca_data, connection.insecure, connection.proxy_url, connection.headers)
+    web = HttpsClient(
+        connection.ca_files, connection.ca_data, connection.insecure, connection.proxy_url, connection.headers
+    )
     metadata = _fetch(web, settings.issuer.rstrip("/") + "/.well-known/openid-configuration", "OpenID configuration")
     # Section 4.3. The API server compares them exactly too, so a trailing slash counts.
     if metadata.get("issuer") != settings.issuer:
@@ -56,7 +58,7 @@ def one_line(text: object) -> str:
     return line if len(line) <= _LONGEST_QUOTE else line[:_LONGEST_QUOTE] + "..."
 
 
-def _fetch(web: Web, url: str, what: str) -> dict[str, Any]:
+def _fetch(web: HttpsClient, url: str, what: str) -> dict[str, Any]:
     response = web.request("GET", url)
     body = json_object(response)
     if response.status_code == 200 and body:

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Literal, NoReturn
 from urllib.parse import urlsplit
 
-from kubectl_secure.credentials.sources.flags import TRAILING_WORDS, Flag, FlagTable, parse_integer
+from kubectl_secure.credentials.sources.flags import TRAILING_WORDS, parse_integer
 from kubectl_secure.errors import UsageError
+from kubectl_secure.terminal.flags import Flag, FlagTable
 
 Grant = Literal["auto", "authcode", "authcode-keyboard", "device-code", "client-credentials", "token-exchange"]
 PERSONAL_GRANTS: tuple[Grant, ...] = ("auto", "authcode", "authcode-keyboard", "device-code")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubectl_secure.check.fix.offline import OfflineChecker
 from kubectl_secure.check.fix.plan import plan_fix
 from kubectl_secure.check.fix.side_effects import PORT_SYSCTL, OwnerChoices
+from kubectl_secure.check.offline import OfflineChecker
 from kubectl_secure.objects.workload import Workload
 from kubectl_secure.pod_security.levels import Level
 

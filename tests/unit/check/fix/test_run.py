@@ -5,10 +5,9 @@ import subprocess
 import pytest
 import yaml
 
-from kubectl_secure.check.fix.edit import Change
-from kubectl_secure.check.fix.edit_source import revise
+from kubectl_secure.check.fix.edit import Change, revise
 from kubectl_secure.errors import Unavailable
-from kubectl_secure.manifests.sources import read_sources
+from kubectl_secure.manifests.files import read_manifests
 from kubectl_secure.objects.findings import Edit
 from tests.harness.sample_workloads import POD_YAML
 
@@ -61,7 +60,7 @@ def test_write_keeps_the_link_the_mode_and_the_encoding(workstation):
 def test_a_file_that_changed_meanwhile_is_left(tmp_path):
     file = tmp_path / "pod.yaml"
     file.write_text(POD_YAML)
-    [source] = read_sources([str(file)])
+    [source] = read_manifests([str(file)])
     revision = revise(source, [Change(source.workloads[0], [Edit(("spec", "hostPID"), False)])])
     file.write_text("theirs")
     with pytest.raises(Unavailable, match="changed meanwhile"):

@@ -7,11 +7,9 @@ import subprocess
 import pytest
 import yaml
 
-from kubectl_secure.check.fix.edit import Change
-from kubectl_secure.check.fix.edit_source import revise
-from kubectl_secure.check.fix.offline import offline_edits
-from kubectl_secure.check.offline import judge
-from kubectl_secure.manifests.sources import ManifestFile, parse_into
+from kubectl_secure.check.fix.edit import Change, revise
+from kubectl_secure.check.offline import judge, offline_edits
+from kubectl_secure.manifests.files import ManifestFile, parse_into
 from kubectl_secure.objects.findings import Edit
 from kubectl_secure.pod_security.levels import Level
 

@@ -4,10 +4,8 @@ import click
 import pytest
 
 from kubectl_secure.cli import auth, credential
-from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
 from kubectl_secure.credentials.call import flags_of, parse_call
 from kubectl_secure.credentials.sources.base import Caller
-from kubectl_secure.credentials.sources.source_context import KUBECTL_FLAGS
 from kubectl_secure.credentials.sources.table import SOURCES
 from kubectl_secure.credentials.sources.vault import VaultSettings, VaultSource
 from kubectl_secure.errors import UsageError
@@ -86,12 +84,6 @@ def test_a_source_is_built_from_its_settings_alone(monkeypatch):
     source = VaultSource(VaultSettings(role="reader", address="https://vault.invalid"))
     parsed = parse_call(["vault", "--role=reader", "--address=https://vault.invalid"]).source
     assert source.identity(Caller()) == parsed.identity(Caller())
-
-
-def test_a_source_takes_the_same_global_flags_as_every_other_command():
-    ours = {name: flag.is_switch for flag in KUBECTL_FLAGS.flags() for name in flag.names}
-    theirs = {name: option.is_flag for option in GLOBAL_OPTIONS for name in option.opts}
-    assert ours | {"-v": False, "--v": False} == theirs
 
 
 @pytest.mark.parametrize("kind", SOURCES)

@@ -28,7 +28,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_text)
 
 
-def stream(objects: Iterable[object]) -> str:
+def dump_documents(objects: Iterable[object]) -> str:
     """Whole documents, as `kubectl -o yaml` prints them."""
     return yaml.dump_all(objects, Dumper=_Dumper, width=_UNFOLDED)
 

@@ -17,7 +17,7 @@ class Guess(Candidate):
 
 
 @dataclass(frozen=True)
-class Situation:
+class RepairContext:
     violation: Violation
     refused: Draft
     # The same, with the repairs already made for the refusal's other violations.
@@ -26,4 +26,4 @@ class Situation:
     namespace_ids: Callable[[], Mapping[str, int]]
 
 
-Repair = Callable[[Situation], Iterator[Candidate]]
+Repair = Callable[[RepairContext], Iterator[Candidate]]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,41 @@ from pathlib import Path
 
 from kubectl_secure.api.kubectl import run_locally
 from kubectl_secure.errors import InputError, UsageError
-from kubectl_secure.manifests.objects import KUSTOMIZATION_FILES, Found, find_objects, workloads_of
-from kubectl_secure.manifests.pipes import read_to_end, silence_limit
+from kubectl_secure.manifests.objects import KUSTOMIZATION_FILES, ManifestObject, find_objects, workloads_of
 from kubectl_secure.objects.workload import Workload
 from kubectl_secure.yamltext.document import LineError
 from kubectl_secure.yamltext.loader import parse
+
+# How long a pipe that -f names may stay silent.
+NAMED_SECONDS = 300
+# The same for a stdin that no flag names. A CI runner or `ssh` may have left it open with nothing to send.
+UNNAMED_SECONDS = 10
+_CHUNK_BYTES = 2**20
+
+
+def silence_limit(*, named: bool) -> float:
+    return NAMED_SECONDS if named else UNNAMED_SECONDS
+
+
+def read_to_end(descriptor: int, name: str, seconds: float, limit: int) -> bytes:
+    """Stops once it has more than `limit` bytes. Raises InputError after `seconds` of silence, except at a terminal."""
+    timeout = None if os.isatty(descriptor) else seconds
+    data = bytearray()
+    while len(data) <= limit:
+        readable, _, _ = select.select([descriptor], [], [], timeout)
+        if not readable:
+            raise InputError(f"{name} is still open, and nothing was written to it for {seconds:g} s")
+        try:
+            chunk = os.read(descriptor, _CHUNK_BYTES)
+        except BlockingIOError:  # Another reader of the same pipe took the data.
+            continue
+        except OSError as error:
+            raise InputError(f"{name}: cannot read it: {error.strerror}") from error
+        if not chunk:
+            break
+        data += chunk
+    return bytes(data)
+
 
 MAX_BYTES = 64 * 2**20
 STDIN = "<stdin>"
@@ -31,7 +62,7 @@ class ManifestFile:
     path: Path | None = None
     text: str = ""
     errors: list[str] = field(default_factory=list)
-    objects: list[Found] = field(default_factory=list)
+    objects: list[ManifestObject] = field(default_factory=list)
     workloads: list[Workload] = field(default_factory=list)
     encoding: str = "utf-8"
     bom: str = ""
@@ -41,7 +72,7 @@ class ManifestFile:
         return (self.bom + text).encode(self.encoding)
 
 
-def read_sources(
+def read_manifests(
     filenames: Iterable[str],
     *,
     recursive: bool | None = False,
@@ -81,7 +112,7 @@ def read_stdin(*, named: bool) -> bytes:
         raise
 
 
-def piped_source(file: ManifestFile, data: bytes) -> ManifestFile:
+def parse_piped_into(file: ManifestFile, data: bytes) -> ManifestFile:
     """As `parse_into`, but no object is an error: the command that writes to the pipe has probably failed."""
     parse_into(file, data)
     if not file.objects and not file.errors:
@@ -109,7 +140,7 @@ def parse_into(file: ManifestFile, data: bytes) -> ManifestFile:
     has_syntax_error = bool(errors)
     for document in documents:
         for item in find_objects(document, file.name):
-            if isinstance(item, Found):
+            if isinstance(item, ManifestObject):
                 file.objects.append(item)
                 file.workloads += workloads_of(item)
             else:
@@ -156,12 +187,12 @@ def _read_file(filename: str) -> ManifestFile:
     file = ManifestFile(STDIN) if filename == "-" else ManifestFile(filename, Path(filename))
     try:
         if filename == "-":
-            return piped_source(file, read_stdin(named=True))
+            return parse_piped_into(file, read_stdin(named=True))
         # Without O_NONBLOCK, opening a FIFO waits for a writer with no limit.
         with open(os.open(filename, os.O_RDONLY | os.O_NONBLOCK), "rb") as opened:
             if stat.S_ISREG(os.fstat(opened.fileno()).st_mode):
                 return parse_into(file, opened.read(MAX_BYTES + 1))
-            return piped_source(file, read_to_end(opened.fileno(), filename, silence_limit(named=True), MAX_BYTES))
+            return parse_piped_into(file, read_to_end(opened.fileno(), filename, silence_limit(named=True), MAX_BYTES))
     except InputError as error:
         file.errors.append(error.message)
     except OSError as error:

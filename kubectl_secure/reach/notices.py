@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.errors import Failure
 from kubectl_secure.objects.fields import Object
+from kubectl_secure.objects.shapes import namespace_of
 from kubectl_secure.objects.workload import Result, Workload
-from kubectl_secure.reach.common_mistakes import find_traps
+from kubectl_secure.reach.common_mistakes import find_policy_mistakes
 from kubectl_secure.reach.endpoints import Endpoint, pod_endpoint
 from kubectl_secure.reach.evaluation import Connection, Evaluator
 from kubectl_secure.reach.inventory import Destination, Inventory, Resolver, UnresolvedEndpoint
 from kubectl_secure.reach.live import POLICY_API, LiveInventory
-from kubectl_secure.reach.policies import DNS_NAMED_PORTS, DNS_POD_LABELS, DNS_SERVICES, EGRESS, namespace_of
+from kubectl_secure.reach.policies import DNS_NAMED_PORTS, DNS_POD_LABELS, DNS_SERVICES, EGRESS
 from kubectl_secure.reach.ports import Port, PortSet
 
 _MAX_POLICIES_NAMED = 3
@@ -48,13 +49,13 @@ def egress_notice(client: Client, pod: Object) -> str:
     return f"NetworkPolicy {names} isolates this pod for egress{no_dns}; see: kubectl secure reach"
 
 
-def live_traps(client: Client, namespace: str | None) -> list[Result]:
+def live_policy_mistakes(client: Client, namespace: str | None) -> list[Result]:
     """For `check`: the common mistakes in the policies of a namespace, or of all for None."""
     try:
         items = list(client.items(api_path("networkpolicies", namespace, api=POLICY_API)))
     except Failure:
         return []
-    return find_traps(Workload(item | {"kind": "NetworkPolicy"}) for item in items)
+    return find_policy_mistakes(Workload(item | {"kind": "NetworkPolicy"}) for item in items)
 
 
 def check_dns(client: Client, pod: Object) -> DnsResult:

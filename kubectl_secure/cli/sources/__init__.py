@@ -1,1 +1,0 @@
-"""The click commands of the credential sources."""
