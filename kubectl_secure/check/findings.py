@@ -60,7 +60,7 @@ class NamespaceSummary:
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     """Everything that an output format prints."""
 
     results: list[Result]

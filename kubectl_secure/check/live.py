@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.api.workloads import get_workload
-from kubectl_secure.check.findings import NamespaceSummary, Report
+from kubectl_secure.check.findings import CheckReport, NamespaceSummary
 from kubectl_secure.check.level_check import ENFORCE_LABEL, add_level_findings
 from kubectl_secure.check.online import CALLER_DEPENDENT_POLICIES, OnlineChecker, connect, in_parallel
 from kubectl_secure.check.options import CheckOptions
@@ -39,7 +39,7 @@ class _Checked:
     meets: LevelName | None = None
 
 
-def check_live(options: CheckOptions, flags: GlobalFlags) -> Report:
+def check_live(options: CheckOptions, flags: GlobalFlags) -> CheckReport:
     client = connect(flags)
     names = options.names
     namespace = None if options.all_namespaces else client.target.namespace
@@ -63,8 +63,8 @@ def check_live(options: CheckOptions, flags: GlobalFlags) -> Report:
     checked = list(progress(pending, len(live.workloads), "checking"))
     results = [each.result for each in checked]
     if names:
-        return Report(results)
-    return Report(
+        return CheckReport(results)
+    return CheckReport(
         results,
         unlisted_kinds=live.unlisted_kinds,
         namespaces=_summarize(client, namespace, checked, complete=not live.unlisted_kinds) if level else [],

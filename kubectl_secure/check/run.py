@@ -6,7 +6,7 @@ The modules that talk to a cluster are imported where they are used, so that --o
 import os
 from collections.abc import Iterable
 
-from kubectl_secure.check.findings import NotChecked, Report, objects_without_result, reportable
+from kubectl_secure.check.findings import CheckReport, NotChecked, objects_without_result, reportable
 from kubectl_secure.check.options import DEFAULT_OFFLINE_LEVEL, CheckOptions
 from kubectl_secure.check.output.printing import progress
 from kubectl_secure.errors import InputError, UsageError
@@ -21,7 +21,7 @@ from kubectl_secure.terminal.console import console
 from kubectl_secure.terminal.stdio import stdin_is_null
 
 
-def run_check(options: CheckOptions, flags: GlobalFlags) -> Report:
+def run_check(options: CheckOptions, flags: GlobalFlags) -> CheckReport:
     if options.manifests.names_any:
         skipped_folders: list[str] = []
         files = options.manifests.read(skipped_folders)
@@ -52,7 +52,7 @@ def _read_piped_stdin(flags: GlobalFlags) -> ManifestFile:
 
 def _check_files(
     files: Iterable[ManifestFile], skipped_folders: list[str], options: CheckOptions, flags: GlobalFlags
-) -> Report:
+) -> CheckReport:
     workloads: list[Workload] = []
     objects: list[ManifestObject] = []
     errors: list[str] = []
@@ -70,7 +70,7 @@ def _check_files(
     results = reportable(results)
 
     network_policies = [Workload(found.manifest, found) for found in objects if is_network_policy(found.manifest)]
-    return Report(
+    return CheckReport(
         results,
         errors,
         network_policies=find_policy_mistakes(network_policies, flags.namespace or ""),

@@ -16,7 +16,7 @@ from kubectl_secure.credentials.sources.base import (
     IssuedCredential,
     LoginNeeded,
     PostponeSignals,
-    Session,
+    SourceState,
 )
 from kubectl_secure.credentials.store import live_tokens, pruning
 from kubectl_secure.credentials.store.attempts import Attempts
@@ -114,7 +114,7 @@ class Broker:
         try:
             with self._refusing_loops():
                 if not self._source.cacheable():
-                    return self._from_source(Session({}, lambda: None))
+                    return self._from_source(SourceState({}, lambda: None))
                 issued = self._live_token() or self._under_lock()
         except OSError as error:
             raise store_failure(error) from error
@@ -259,7 +259,7 @@ class Broker:
             if store:
                 _save_or_warn(store, record)
 
-        session = Session(record.state, save, self._uninterrupted)
+        session = SourceState(record.state, save, self._uninterrupted)
         try:
             issued = self._from_source(session)
             self._add_credential(record, issued)
@@ -294,7 +294,7 @@ class Broker:
         record.issued.clear()
         live_tokens.withdraw(self.name)
 
-    def _from_source(self, session: Session) -> IssuedCredential:
+    def _from_source(self, session: SourceState) -> IssuedCredential:
         issued = self._source.obtain(session, self._caller)
         if issued.expires < time.time() + 1:
             raise Unavailable(f"{self._source.label} gave a credential that has already expired", "check the clock")
@@ -306,7 +306,7 @@ class Broker:
         assert store
         record = self._new_record()
         record.add_call(self._call)
-        issued = self._from_source(Session(record.state, lambda: None))
+        issued = self._from_source(SourceState(record.state, lambda: None))
         record.issued[self._variant] = issued
         with self._lock(), self._uninterrupted():
             self._retire(self._login_copies())

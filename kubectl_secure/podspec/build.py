@@ -67,9 +67,9 @@ class PodRequest:
 
 
 @dataclass(frozen=True)
-class Caller:
+class PodOwner:
     # Stands for the user on the pod, so that `cleanup` can find it.
-    owner: str
+    user_hash: str
     may_attach: bool
 
 
@@ -79,7 +79,7 @@ class ClusterFacts(Protocol):
     def node_holding(self, claims: set[str]) -> str | None:
         """The node on which a ReadWriteOnce claim among these is already mounted."""
 
-    def caller(self) -> Caller | None: ...
+    def caller(self) -> PodOwner | None: ...
 
 
 def new_shell_name() -> str:
@@ -130,7 +130,7 @@ def build_pod(request: PodRequest, cluster: ClusterFacts | None = None) -> Draft
 
     caller = cluster.caller() if cluster and request.throwaway else None
     if caller:
-        lifetime.mark_throwaway(draft, caller.owner, session=os.urandom(8).hex())
+        lifetime.mark_throwaway(draft, caller.user_hash, session=os.urandom(8).hex())
         if not request.run and not caller.may_attach:
             lifetime.use_deadline_instead(draft)
     return draft

@@ -359,3 +359,9 @@ POD_OPTIONS = (
         form=Form.WORDS,
     ),
 )
+
+
+def flag_usage(field: str, value: str | None = None) -> str:
+    """For a hint: the flag that sets this field of PodOptions, with its placeholder or another value."""
+    [option] = [option for option in POD_OPTIONS if option.field == field]
+    return f"{option.flag} {option.metavar if value is None else value}".strip()

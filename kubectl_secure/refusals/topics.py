@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from kubectl_secure.podspec.options import flag_usage
+
 CONTAINER = "/spec/containers/0"
 _OWN, _SHARED = f"{CONTAINER}/securityContext", "/spec/securityContext"
 
@@ -37,7 +39,7 @@ TOPICS = (
         (f"{_OWN}/runAsNonRoot",),
         r"non-? ?root(?! group)|as (?:the )?root(?! group)|root (?:user|containers? (?!file))",
         "set runAsNonRoot: true, with a numeric runAsUser if the image runs as root",
-        "--uid N",
+        flag_usage("uid", "N"),
         "identity",
     ),
     Topic(
@@ -45,7 +47,7 @@ TOPICS = (
         (f"{_OWN}/runAsUser",),
         r"uids?\b|user[ -]?ids?\b|(?:as|disallowed|allowed|invalid) user\b|run.as.user",
         "set runAsUser to an allowed, non-zero user",
-        "--uid N or --uid image",
+        f"{flag_usage('uid', 'N')} or {flag_usage('uid', 'image')}",
         "identity",
     ),
     Topic(
@@ -54,7 +56,7 @@ TOPICS = (
         r"(?<!supplementary )(?<!supplemental )(?<!fs )(?:gids?\b|group[ -]?ids?\b)"
         r"|(?:as|disallowed|primary|root) group",
         "set runAsGroup to an allowed, non-zero group",
-        "--gid N",
+        flag_usage("gid"),
         "identity",
     ),
     Topic(
@@ -62,7 +64,7 @@ TOPICS = (
         (f"{_SHARED}/fsGroup",),
         r"(?:fs|file ?system)[ _-]group",
         "set fsGroup as the rule wants; one that is set regroups the files on writable volumes",
-        "--fs-group N",
+        flag_usage("fs_group"),
         "identity",
     ),
     Topic(
@@ -94,7 +96,7 @@ TOPICS = (
         r"(?:disallowed|non-default|insecure|dangerous|linux|added|adding|additional) capabilit"
         r"|capabilit\w+ (?:\S+ ){0,3}(?:added|not allowed)|add (?:any )?capabilit",
         "remove the capability from capabilities.add",
-        "--cap-add",
+        flag_usage("cap_add", ""),
         named_by=r"capabilities\.\??add",
     ),
     Topic(
@@ -102,7 +104,7 @@ TOPICS = (
         (f"{_OWN}/seccompProfile/type",),
         "",
         "set seccompProfile.type: RuntimeDefault, or the profile that the rule names",
-        "--seccomp PROFILE",
+        flag_usage("seccomp"),
         named_by=r"seccomp\w*",
     ),
     Topic(
@@ -129,7 +131,7 @@ TOPICS = (
         r"cpus?\b|memory\b|ephemeral[ _-]storage|resource (?:limit|request)|limits\b|requests and|qos\b|best-?effort"
         r"|burstable|resources\b",
         "set requests and limits within what the rule allows",
-        "--cpu AMOUNT and --memory AMOUNT",
+        f"{flag_usage('cpu')} and {flag_usage('memory')}",
         named_by=r"resources\.\??(?:limit|request)",
     ),
     Topic(
@@ -187,7 +189,7 @@ TOPICS = (
         ("/spec/volumes/*/hostPath",),
         r"host[ -](?:path|mount|director|file ?system)|(?:docker|containerd|cri-o|cri|runtime|unix)[ .]sock",
         "use a claim instead of the hostPath volume",
-        "--mount pvc:NAME",
+        flag_usage("mount_words", "pvc:NAME"),
         "volumes",
     ),
     Topic(
@@ -195,19 +197,21 @@ TOPICS = (
         ("/spec/volumes",),
         r"(?:flex)?volumes?\b",
         "use only the volumes that the rule allows",
-        "--mount",
+        flag_usage("mount_words", ""),
         "volumes",
         named_by="emptyDir|sizeLimit",
     ),
-    Topic("env", (f"{CONTAINER}/env",), r"environment variable", "change the variable", "--env NAME=VALUE"),
-    Topic("labels", ("/metadata/labels",), r"label(?:l?ed)?\b", "add the label", "--labels KEY=VALUE"),
-    Topic("annotations", ("/metadata/annotations",), r"annotat", "add the annotation", "--annotations KEY=VALUE"),
+    Topic(
+        "env", (f"{CONTAINER}/env",), r"environment variable", "change the variable", flag_usage("env", "NAME=VALUE")
+    ),
+    Topic("labels", ("/metadata/labels",), r"label(?:l?ed)?\b", "add the label", flag_usage("labels")),
+    Topic("annotations", ("/metadata/annotations",), r"annotat", "add the annotation", flag_usage("annotations")),
     Topic(
         "pullSecret",
         ("/spec/imagePullSecrets",),
         r"pull[ -]secret",
         "name a pull secret",
-        "--image-pull-secret NAME",
+        flag_usage("image_pull_secrets"),
         named_by="imagePullSecret",
     ),
     Topic(
@@ -216,7 +220,7 @@ TOPICS = (
         r"images?\b(?! pull|:)|registr(?:y|ies)|digest|signature|attestation"
         r"|latest\W? tag|(?:disallowed|mutable) tag|repositor",
         "use an image that the rule allows",
-        "--image IMAGE",
+        flag_usage("image"),
         named_by=r"(?:c|container)\.image",
     ),
     Topic(
@@ -224,14 +228,14 @@ TOPICS = (
         ("/spec/priorityClassName",),
         r"priority[ -]?class",
         "name an allowed PriorityClass",
-        "--priority-class NAME",
+        flag_usage("priority_class"),
     ),
     Topic(
         "serviceAccount",
         ("/spec/serviceAccountName",),
         r"service[ -]?accounts?\b(?![ :]tokens?|:)",
         "use a service account of the workload's own",
-        "--service-account NAME",
+        flag_usage("service_account"),
     ),
     Topic("runtimeClass", ("/spec/runtimeClassName",), r"runtime[ -]?class", "name an allowed RuntimeClass"),
     Topic(

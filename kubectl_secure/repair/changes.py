@@ -144,7 +144,7 @@ def _probe(field: str, draft: Draft, _: object) -> None:
                 _put(container, asked, (field,), probe)
 
 
-def _without_lifeline(draft: Draft, _: object) -> None:
+def _without_keepalive(draft: Draft, _: object) -> None:
     if lifetime.has_keepalive(draft):
         lifetime.use_deadline_instead(draft)
 
@@ -183,7 +183,7 @@ _SETTERS: dict[str, Callable[[Draft, Any], None]] = {
     "pullPolicy": partial(_in_containers, "imagePullPolicy"),
     "serviceLinks": partial(_in_pod, "spec.enableServiceLinks"),
     "hostUsers": partial(_in_pod, "spec.hostUsers"),
-    "noLifeline": _without_lifeline,
+    "noKeepalive": _without_keepalive,
     "deadline": partial(_in_pod, "spec.activeDeadlineSeconds"),
     "grace": partial(_in_pod, "spec.terminationGracePeriodSeconds"),
     "noLabels": partial(_without_ours, "labels"),
@@ -198,7 +198,7 @@ _EPHEMERAL_SETTINGS = (
     "apparmor",
     "readOnlyRoot",
     "pullPolicy",
-    "noLifeline",
+    "noKeepalive",
     "noVariables",
 )
 
@@ -217,7 +217,7 @@ _DESCRIPTIONS = {
     "pullPolicy": "set imagePullPolicy {}",
     "serviceLinks": "turn service links off",
     "hostUsers": "use a user namespace",
-    "noLifeline": "end by a deadline instead of holding stdin",
+    "noKeepalive": "end by a deadline instead of holding stdin",
     "deadline": "end after {} s",
     "grace": "set a grace period of {} s",
     "noLabels": "leave out our labels",

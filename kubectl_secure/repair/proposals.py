@@ -92,7 +92,7 @@ def _unexplained_guesses(context: RepairContext) -> Iterator[Candidate]:
     group = security_context.get("runAsGroup") or NONROOT_ID
     groups = {"fsGroup": group, "groups": [group]} if may_change_identity else {}
     equal = {f"requests.{resource}": DEFAULT_SIZES[f"limits.{resource}"] for resource in ("cpu", "memory")}
-    yield Guess(drop=["NET_RAW"], serviceLinks=False, noLifeline=True, startupProbe=True, **storage, **groups, **equal)
+    yield Guess(drop=["NET_RAW"], serviceLinks=False, noKeepalive=True, startupProbe=True, **storage, **groups, **equal)
     yield Guess({"scratch": None, "limits.cpu": None})
     # These two can keep a pod from starting, on a node with no registry or no AppArmor, so they come last.
     yield Guess(pullPolicy="Always")

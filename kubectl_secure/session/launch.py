@@ -13,7 +13,7 @@ from kubectl_secure.api.watchdog import watch_network
 from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.objects.fields import Object, containers, dig
 from kubectl_secure.podspec import lifetime
-from kubectl_secure.podspec.build import Caller
+from kubectl_secure.podspec.build import PodOwner
 from kubectl_secure.podspec.draft import Draft, with_our_user
 from kubectl_secure.podspec.hardening import NONROOT_ID
 from kubectl_secure.podspec.volumes import claim_names, refuse_unchosen_regrouping
@@ -201,8 +201,8 @@ class LiveFacts:
                 return str(pod["spec"]["nodeName"])
         return None
 
-    def caller(self) -> Caller | None:
-        return Caller(owner_hash(self.client), may_attach=True)
+    def caller(self) -> PodOwner | None:
+        return PodOwner(owner_hash(self.client), may_attach=True)
 
     def _is_shared_between_nodes(self, name: str) -> bool:
         claim = self.client.find(api_path("persistentvolumeclaims", self.client.target.namespace, name))

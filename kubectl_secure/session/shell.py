@@ -11,7 +11,7 @@ from kubectl_secure.errors import Failure
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.podspec.build import (
     DEFAULT_IMAGE,
-    Caller,
+    PodOwner,
     PodRequest,
     build_pod,
     new_shell_name,
@@ -73,12 +73,12 @@ class _ShellFacts(LiveFacts):
         self._asks = session.options.dry_run is not DryRun.CLIENT
         self._may_exec: Background[bool] | None = None
 
-    def caller(self) -> Caller | None:
+    def caller(self) -> PodOwner | None:
         if not self._asks:
             return None
         self._may_exec = self._ask_about("exec")
         may_attach = self._ask_about("attach")
-        return Caller(owner_hash(self.client), may_attach.result())
+        return PodOwner(owner_hash(self.client), may_attach.result())
 
     def may_exec(self) -> bool:
         return (self._may_exec or self._ask_about("exec")).result()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from kubectl_secure.check.findings import NotChecked, Report, objects_without_result, reportable
+from kubectl_secure.check.findings import CheckReport, NotChecked, objects_without_result, reportable
 from kubectl_secure.check.fix.edit import Change, Revision, revise
 from kubectl_secure.check.fix.plan import FixPlan, plan_fix, withdraw_unreliable_passes
 from kubectl_secure.check.fix.side_effects import OwnerChoices
@@ -61,7 +61,7 @@ class FixOutcome:
     def exit_code(self) -> int:
         if self.output_failed and not self.input_errors:
             return Unavailable.exit_code
-        return Report(self.results, self.input_errors).exit_code
+        return CheckReport(self.results, self.input_errors).exit_code
 
 
 def run_fix(options: FixOptions, flags: GlobalFlags) -> FixOutcome:
@@ -105,9 +105,9 @@ def print_outcome(outcome: FixOutcome) -> None:
     if outcome.results:
         console.note(f"edited {outcome.edited_count} of {len(outcome.results)}; with the edits:")
     if console.quiet:
-        report = Report([result for result in outcome.results if result.status != "pass"])
+        report = CheckReport([result for result in outcome.results if result.status != "pass"])
     else:
-        report = Report(outcome.results, not_checked=outcome.not_checked)
+        report = CheckReport(outcome.results, not_checked=outcome.not_checked)
     for piece in render_text(report, allow_colour=os.isatty(STDERR)):
         write_all(STDERR, piece.encode())
     # After the report, since these say what to do next.

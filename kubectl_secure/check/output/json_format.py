@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_secure.check.findings import NamespaceSummary, Report
+from kubectl_secure.check.findings import CheckReport, NamespaceSummary
 from kubectl_secure.manifests.objects import ManifestObject
 from kubectl_secure.objects.findings import Finding, pointer
 from kubectl_secure.objects.workload import Result, Workload
@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 JsonObject = dict[str, Any]
 
 
-def render_json(report: Report) -> Iterator[str]:
+def render_json(report: CheckReport) -> Iterator[str]:
     counts = Counter(result.status for result in report.results)
     head = {
         "version": FORMAT_VERSION,

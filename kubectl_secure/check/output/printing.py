@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from typing import TypeVar
 
-from kubectl_secure.check.findings import Report
+from kubectl_secure.check.findings import CheckReport
 from kubectl_secure.check.output.json_format import render_json
 from kubectl_secure.check.output.sarif_format import render_sarif
 from kubectl_secure.check.output.text_format import render_text
@@ -25,14 +25,14 @@ class OutputFormat(Enum):
 
 
 # Each yields a piece at a time: the whole report of a large cluster would take more memory than its objects.
-_RENDERERS: dict[OutputFormat, Callable[[Report], Iterator[str]]] = {
+_RENDERERS: dict[OutputFormat, Callable[[CheckReport], Iterator[str]]] = {
     OutputFormat.TEXT: render_text,
     OutputFormat.JSON: render_json,
     OutputFormat.SARIF: render_sarif,
 }
 
 
-def print_report(report: Report, output_format: OutputFormat) -> None:
+def print_report(report: CheckReport, output_format: OutputFormat) -> None:
     """The errors also go to stderr in every format, and last, so that they are seen after a long report."""
     console.progress("")
     for piece in _RENDERERS[output_format](report):

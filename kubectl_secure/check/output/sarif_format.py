@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from kubectl_secure import __version__
-from kubectl_secure.check.findings import Report
+from kubectl_secure.check.findings import CheckReport
 from kubectl_secure.check.output.json_format import JsonObject, stream_with_results
 from kubectl_secure.objects.findings import Finding, Severity, dotted
 from kubectl_secure.objects.workload import Result
@@ -15,7 +15,7 @@ _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sa
 _SARIF_LEVELS: dict[Severity, str] = {"violation": "error", "warning": "warning", "note": "note"}
 
 
-def render_sarif(report: Report) -> Iterator[str]:
+def render_sarif(report: CheckReport) -> Iterator[str]:
     results = [*report.results, *report.network_policies]
     run = {"tool": {"driver": _driver(results)}, "invocations": [_invocation(report, results)]}
     yield f'{{"$schema": "{_SCHEMA}", "version": "2.1.0", "runs": ['
@@ -34,7 +34,7 @@ def _driver(results: list[Result]) -> JsonObject:
     }
 
 
-def _invocation(report: Report, results: list[Result]) -> JsonObject:
+def _invocation(report: CheckReport, results: list[Result]) -> JsonObject:
     """A workload with no verdict makes the run unsuccessful, so that it is not taken for a clean one."""
     notifications: list[JsonObject] = [{"level": "error", "message": _message(error)} for error in report.errors]
     for result in results:

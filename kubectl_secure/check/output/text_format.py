@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubectl_secure.check.findings import NamespaceSummary, Report, count
+from kubectl_secure.check.findings import CheckReport, NamespaceSummary, count
 from kubectl_secure.objects.findings import Finding, Severity, dotted
 from kubectl_secure.objects.workload import Result, Status, Workload
 from kubectl_secure.terminal.console import printable
@@ -26,7 +26,7 @@ _COLOURS: dict[Status | Severity, str] = {
 }
 
 
-def render_text(report: Report, *, allow_colour: bool = True) -> Iterator[str]:
+def render_text(report: CheckReport, *, allow_colour: bool = True) -> Iterator[str]:
     colour = allow_colour and os.isatty(1) and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
     users = sorted({result.verified_as for result in report.results if result.verified_as})
     for result in (*report.results, *report.network_policies):
@@ -99,7 +99,7 @@ def _namespace_table(namespaces: Sequence[NamespaceSummary]) -> str:
     return "".join(lines)
 
 
-def _counts(report: Report) -> str:
+def _counts(report: CheckReport) -> str:
     counts = Counter(result.status for result in report.results)
     text = f"{count(len(report.results), 'workload')}: {counts['pass']} passed, {counts['fail']} failed"
     if counts["unverified"]:

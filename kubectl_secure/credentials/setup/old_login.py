@@ -10,7 +10,7 @@ from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.broker import Broker
 from kubectl_secure.credentials.fast_path import digest
 from kubectl_secure.credentials.setup.conversion import Conversion
-from kubectl_secure.credentials.sources.base import Caller, PostponeSignals, Session
+from kubectl_secure.credentials.sources.base import Caller, PostponeSignals, SourceState
 from kubectl_secure.credentials.sources.oidc.source import OidcSource
 from kubectl_secure.credentials.stanza import Stanza
 from kubectl_secure.credentials.store import live_tokens
@@ -166,7 +166,7 @@ class ImportedLogin:
 
             provider = discover(source.settings)
             save()
-            issued = refreshed(provider, Session(state, save, uninterrupted))
+            issued = refreshed(provider, SourceState(state, save, uninterrupted))
             self.is_alive = "refresh_token" in state
             token = issued.token if issued else self._conversion.id_token
             scopes = list(dict.fromkeys([*source.settings.login_scopes, *_granted_scopes(state, token, provider)]))

@@ -99,7 +99,7 @@ class Caller:
 
 
 @dataclass
-class Session:
+class SourceState:
     """What a source remembers between calls, such as a refresh token. It is encrypted at rest, and must be JSON."""
 
     state: dict[str, Any] = field(repr=False)
@@ -177,7 +177,7 @@ class Source(abc.ABC, Generic[Settings]):
     # Getting it.
 
     @abc.abstractmethod
-    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+    def obtain(self, session: SourceState, caller: Caller) -> IssuedCredential:
         """A new credential. If this fails while the old one is still valid, the old one is served.
 
         It runs under the identity's lock, so never twice at once. Every wait in it must be bounded.

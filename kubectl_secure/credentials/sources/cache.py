@@ -13,7 +13,7 @@ from typing import Any
 
 from kubectl_secure.api.expiry import certificate_expiry, jwt_claims
 from kubectl_secure.credentials.fast_path import file_stamp, matching_variables
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Source, SourceState
 from kubectl_secure.credentials.sources.cloud_accounts import AccountInputs, all_account_files, inputs_of
 from kubectl_secure.credentials.sources.flags import TRAILING_WORDS
 from kubectl_secure.errors import UsageError
@@ -140,7 +140,7 @@ class CacheSource(Source[CacheSettings]):
             "links": {path: os.readlink(path) for path in files if os.path.islink(path)},
         }
 
-    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+    def obtain(self, session: SourceState, caller: Caller) -> IssuedCredential:
         plugin = ExecPlugin(
             command=self.settings.command[0],
             arguments=self.settings.command[1:],

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any
 
 from kubectl_secure.credentials import fast_path
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source, State
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Source, SourceState, State
 from kubectl_secure.credentials.sources.flags import parse_lifetime
 from kubectl_secure.credentials.sources.source_context import SourceContext, require_context
 from kubectl_secure.errors import UsageError
@@ -107,7 +107,7 @@ Someone else approves it.
         # The content of a token file is left out, or each rotation of it would need a new approval.
         return {"through": self._context.identity(), "wanted": wanted}
 
-    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+    def obtain(self, session: SourceState, caller: Caller) -> IssuedCredential:
         from kubectl_secure.credentials.sources.signing_request import LEAST_USEFUL_SECONDS, SigningRequest
 
         if _held_seconds(session) > LEAST_USEFUL_SECONDS and not caller.explicit_login:
@@ -132,7 +132,7 @@ Someone else approves it.
         return "the certificate's key is destroyed, and the next certificate needs a new approval"
 
 
-def _held_seconds(session: Session) -> float:
+def _held_seconds(session: SourceState) -> float:
     """How much longer the broker can serve the certificate that it has. One that the server rejected is forgotten."""
     held = session.state.get("held")
     if not held:

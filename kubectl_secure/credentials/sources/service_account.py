@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from kubectl_secure.api.expiry import jwt_claims
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Source, SourceState
 from kubectl_secure.credentials.sources.flags import parse_lifetime
 from kubectl_secure.credentials.sources.source_context import SourceContext, require_context
 from kubectl_secure.errors import Unavailable, UsageError
@@ -111,7 +111,7 @@ class ServiceAccountSource(Source[ServiceAccountSettings]):
             }
         return spec
 
-    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+    def obtain(self, session: SourceState, caller: Caller) -> IssuedCredential:
         target = self._context.target
         status = self._request_token(interactive=caller.interactive)
         token = status.get("token")

@@ -16,7 +16,7 @@ from cryptography.x509.oid import NameOID
 
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
-from kubectl_secure.credentials.sources.base import IssuedCredential, Session
+from kubectl_secure.credentials.sources.base import IssuedCredential, SourceState
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.terminal.console import console
@@ -41,7 +41,7 @@ class _CertificateExpired(Unavailable):
 class SigningRequest:
     """The request that the session has as `pending`, or a new one."""
 
-    def __init__(self, client: Client, session: Session, settings: "CertificateSettings") -> None:
+    def __init__(self, client: Client, session: SourceState, settings: "CertificateSettings") -> None:
         self._client = client
         self._session = session
         self._settings = settings

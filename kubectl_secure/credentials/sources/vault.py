@@ -19,7 +19,7 @@ from urllib.parse import quote, urlsplit
 
 from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.fast_path import digest
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, LoginNeeded, Session, Source, State
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, LoginNeeded, Source, SourceState, State
 from kubectl_secure.credentials.sources.flags import parse_lifetime
 from kubectl_secure.errors import Failure, Refused, Unavailable, UsageError
 from kubectl_secure.kubeconfig.kuberc import permitted_command
@@ -129,7 +129,7 @@ class VaultSource(Source[VaultSettings]):
             "request": self._request(),
         }
 
-    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+    def obtain(self, session: SourceState, caller: Caller) -> IssuedCredential:
         response = self._server.call("POST", self._path, self._token, self._request())
         received = time.time()
         token = dig(response, "data", "service_account_token")

@@ -15,7 +15,7 @@ _BAN = re.compile(
 
 
 def repair_stdin(_: RepairContext) -> Iterator[Candidate]:
-    yield Candidate(noLifeline=True)
+    yield Candidate(noKeepalive=True)
 
 
 def repair_volumes(context: RepairContext) -> Iterator[Candidate]:

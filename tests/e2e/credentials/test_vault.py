@@ -3,7 +3,7 @@
 import pytest
 
 from kubectl_secure.credentials.call import parse_call
-from kubectl_secure.credentials.sources.base import Caller, Session
+from kubectl_secure.credentials.sources.base import Caller, SourceState
 from kubectl_secure.errors import Refused
 from tests.harness.cluster import rbac
 from tests.harness.credentials.stanza import Stanza, seconds_left
@@ -93,7 +93,7 @@ def test_revoking_ends_every_lease(stanza, vault, monkeypatch, right):
 
     for name in ("VAULT_NAMESPACE", "VAULT_PROXY_ADDR", "VAULT_HTTP_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    token, session = vault.token(CREDENTIALS, right), Session({}, lambda: None)
+    token, session = vault.token(CREDENTIALS, right), SourceState({}, lambda: None)
     for _ in range(2):
         source(vault.address, token).obtain(session, Caller())
     assert len(bindings(stanza.namespace)) == 2

@@ -191,7 +191,7 @@ def test_the_scratch_volume_gets_a_size_where_one_is_required(policy_namespace):
     assert policy_namespace.admitted().pod["spec"]["volumes"][0]["emptyDir"]["sizeLimit"]
 
 
-def test_input_still_arrives_where_stdin_is_banned_and_a_deadline_replaces_the_lifeline(policy_namespace):
+def test_input_still_arrives_where_stdin_is_banned_and_a_deadline_replaces_the_keepalive(policy_namespace):
     policy_namespace.vap(NO_STDIN)
     assert (
         policy_namespace.admitted("shell", "--", "cat", input=b"piped").stdout,

@@ -72,7 +72,7 @@ def test_it_ends_without_the_right_to_attach_or_watch(make_namespace):
     assert_all_ended(namespace, 1)
 
 
-def test_the_edit_role_is_pointed_to_a_likeness(namespace):
+def test_the_edit_role_is_pointed_to_shell_like(namespace):
     done = start(namespace).secure(*DEBUG, "--", "true")
     assert (done.returncode, b"--like web" in done.stderr, added(namespace)) == (77, True, [])
 

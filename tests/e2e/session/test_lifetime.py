@@ -102,7 +102,7 @@ def test_after_sigkill_on_an_old_server(psp_namespace):
     assert psp_namespace.secure("cleanup", "-o", "name").stdout == f"pod/{name}\n".encode()
 
 
-def test_with_no_lifeline_the_server_holds_a_deadline(make_namespace):
+def test_with_no_keepalive_the_server_holds_a_deadline(make_namespace):
     namespace = make_namespace(
         rules=[{"apiGroups": [""], "resources": ["pods", "pods/exec", "pods/log"], "verbs": ["*"]}]
     )

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kubectl_secure.credentials.call import parse_call
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, SourceState
 from kubectl_secure.credentials.sources.oidc.browser import Browser
 from kubectl_secure.terminal.console import console
 from tests.harness.cluster import isolation
@@ -29,7 +29,7 @@ class Client:
         return parse_call(["oidc", *usual, *flags]).source
 
     def obtain(self, *flags: str, **caller) -> IssuedCredential:
-        session = Session(self.state, lambda: self.saves.append(copy.deepcopy(self.state)))
+        session = SourceState(self.state, lambda: self.saves.append(copy.deepcopy(self.state)))
         return self.source(*flags).obtain(
             session, Caller({}, begin_login=self._count, **{"interactive": False} | caller)
         )

@@ -1,13 +1,13 @@
 """The two grants for CI, in which no person logs in."""
 
-from kubectl_secure.credentials.sources.base import IssuedCredential, Session
+from kubectl_secure.credentials.sources.base import IssuedCredential, SourceState
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
 from kubectl_secure.credentials.sources.oidc.settings import TOKEN_TYPE
 from kubectl_secure.credentials.sources.oidc.token_endpoint import request_tokens
 from kubectl_secure.credentials.sources.oidc.verification import access_credential, id_credential
 
 
-def client_credentials(provider: Provider, session: Session) -> IssuedCredential:
+def client_credentials(provider: Provider, session: SourceState) -> IssuedCredential:
     """RFC 6749, 4.4: the client is the user."""
     settings = provider.settings
     # No `openid` unless it was asked for: there is no person, and providers refuse it here.
@@ -20,7 +20,7 @@ def client_credentials(provider: Provider, session: Session) -> IssuedCredential
     return issued
 
 
-def token_exchange(provider: Provider, session: Session) -> IssuedCredential:
+def token_exchange(provider: Provider, session: SourceState) -> IssuedCredential:
     """RFC 8693: trade a CI job's own token for one that the cluster trusts."""
     settings = provider.settings
     scopes = settings.scopes if settings.use_access_token else settings.login_scopes

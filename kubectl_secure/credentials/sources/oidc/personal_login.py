@@ -18,7 +18,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from kubectl_secure.api.expiry import jwt_claims
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, SourceState
 from kubectl_secure.credentials.sources.oidc import authcode, device
 from kubectl_secure.credentials.sources.oidc.browser import Browser, has_display
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
@@ -34,7 +34,7 @@ _NAMING_CLAIMS = ("email", "groups")
 _NOTABLE_SKEW = 300
 
 
-def obtain(provider: Provider, session: Session, caller: Caller, variant: str) -> IssuedCredential:
+def obtain(provider: Provider, session: SourceState, caller: Caller, variant: str) -> IssuedCredential:
     own_scopes = provider.settings.login_scopes
     login = _login_for(provider, session)
     if login.state.get("refresh_token"):
@@ -61,13 +61,13 @@ def _scope_key(provider: Provider) -> str:
     return " ".join(sorted(provider.settings.login_scopes))
 
 
-def _login_for(provider: Provider, session: Session) -> Session:
+def _login_for(provider: Provider, session: SourceState) -> SourceState:
     """The shared login, or this stanza's separate one."""
     separate = session.state.get("separate", {}).get(_scope_key(provider))
-    return session if separate is None else Session(separate, session.save, session.uninterrupted)
+    return session if separate is None else SourceState(separate, session.save, session.uninterrupted)
 
 
-def _without_login(provider: Provider, session: Session, caller: Caller, variant: str) -> IssuedCredential | None:
+def _without_login(provider: Provider, session: SourceState, caller: Caller, variant: str) -> IssuedCredential | None:
     login = _login_for(provider, session)
     wanted = set(provider.settings.login_scopes)
     granted = set(login.state.get("scopes", []))
@@ -84,7 +84,7 @@ def _without_login(provider: Provider, session: Session, caller: Caller, variant
 
 
 def _from_login_for_all(
-    provider: Provider, session: Session, caller: Caller, variant: str, scopes: Sequence[str]
+    provider: Provider, session: SourceState, caller: Caller, variant: str, scopes: Sequence[str]
 ) -> IssuedCredential | None:
     """One login with every stanza's scopes. Its own token is too wide, so it is never served."""
     # Another stanza's scope may name a client that is gone, and some providers say so only to the browser.
@@ -101,7 +101,7 @@ def _from_login_for_all(
     return _without_login(provider, session, caller, variant)
 
 
-def _revoke_replaced(provider: Provider, session: Session) -> bool:
+def _revoke_replaced(provider: Provider, session: SourceState) -> bool:
     """Only after the new login, so that one which fails costs nothing. True if any token was revoked."""
     revoked = False
     for token in session.state.pop("unrevoked", []):
@@ -113,14 +113,14 @@ def _revoke_replaced(provider: Provider, session: Session) -> bool:
     return revoked
 
 
-def _has_ended(provider: Provider, session: Session) -> bool:
+def _has_ended(provider: Provider, session: SourceState) -> bool:
     login = _login_for(provider, session)
     with contextlib.suppress(Failure):
         return bool(login.state.get("refresh_token")) and refresh(provider, login) is None
     return False
 
 
-def refreshed(provider: Provider, session: Session, *, warn: bool = False) -> IssuedCredential | None:
+def refreshed(provider: Provider, session: SourceState, *, warn: bool = False) -> IssuedCredential | None:
     response = refresh(provider, session)
     if not response:
         return None
@@ -145,7 +145,7 @@ def refreshed(provider: Provider, session: Session, *, warn: bool = False) -> Is
     return replace(issued, subject=session.state["name"] or issued.subject)
 
 
-def _login_token(provider: Provider, session: Session, variant: str) -> IssuedCredential | None:
+def _login_token(provider: Provider, session: SourceState, variant: str) -> IssuedCredential | None:
     """The token of a login that gave no refresh token.
 
     Each variant gets it once. One that asks again has had it rejected, or needs a newer one.
@@ -162,7 +162,7 @@ def _login_token(provider: Provider, session: Session, variant: str) -> IssuedCr
 
 
 def _log_in(
-    provider: Provider, session: Session, caller: Caller, scopes: Sequence[str], variant: str
+    provider: Provider, session: SourceState, caller: Caller, scopes: Sequence[str], variant: str
 ) -> IssuedCredential:
     def accept(response: TokenResponse, nonce: str = "") -> IssuedCredential:
         """Nothing of a login is kept until it is verified, or a refresh would get round the check of its nonce."""
@@ -199,7 +199,7 @@ def _begin_device_login(provider: Provider, scopes: Sequence[str]) -> device.Dev
 
 
 def _verified_tokens(
-    provider: Provider, session: Session, response: TokenResponse, nonce: str
+    provider: Provider, session: SourceState, response: TokenResponse, nonce: str
 ) -> dict[str, IssuedCredential]:
     """Under `id` and `access`, whichever of them the response has."""
     tokens = {}
@@ -231,7 +231,7 @@ def _new_login(
     return login
 
 
-def _store_login(provider: Provider, session: Session, login: dict[str, Any], *, explicit: bool) -> None:
+def _store_login(provider: Provider, session: SourceState, login: dict[str, Any], *, explicit: bool) -> None:
     """As the shared login, or as this stanza's separate one. Only `auth login` may change who the other stanzas are."""
     shared = session.state
     scope_key = _scope_key(provider)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kubectl_secure.credentials.sources.base import Session
+from kubectl_secure.credentials.sources.base import SourceState
 from kubectl_secure.credentials.sources.oidc.discovery import Provider
 from kubectl_secure.credentials.sources.oidc.settings import STANDARD_SCOPES
 from kubectl_secure.credentials.sources.oidc.token_endpoint import OAuthError, TokenResponse, request_tokens
@@ -15,7 +15,7 @@ class CannotNarrow(Exception):
     """The provider will not leave another stanza's scopes out of a refreshed token."""
 
 
-def refresh(provider: Provider, session: Session) -> TokenResponse | None:
+def refresh(provider: Provider, session: SourceState) -> TokenResponse | None:
     """With this stanza's scopes only. None when the provider has ended the session. Any other failure leaves it."""
     own = provider.settings.login_scopes
     try:
@@ -43,7 +43,7 @@ def forget_login(state: dict[str, Any]) -> None:
         del state[key]
 
 
-def _with_all_scopes(provider: Provider, session: Session) -> TokenResponse:
+def _with_all_scopes(provider: Provider, session: SourceState) -> TokenResponse:
     state = session.state
     # Okta leaves out the groups unless the scopes are sent again. A provider that granted fewer than were asked for
     # refuses that. A token that came from a kubeconfig was granted scopes that nobody wrote down.
@@ -57,7 +57,7 @@ def _with_all_scopes(provider: Provider, session: Session) -> TokenResponse:
     return _request(provider, session, ())
 
 
-def _with_fewer_scopes(provider: Provider, session: Session, own: Sequence[str]) -> TokenResponse:
+def _with_fewer_scopes(provider: Provider, session: SourceState, own: Sequence[str]) -> TokenResponse:
     state = session.state
     granted = state.get("granted", own)
     try:
@@ -77,7 +77,7 @@ def _with_fewer_scopes(provider: Provider, session: Session, own: Sequence[str])
     return response
 
 
-def _request(provider: Provider, session: Session, scopes: Sequence[str]) -> TokenResponse:
+def _request(provider: Provider, session: SourceState, scopes: Sequence[str]) -> TokenResponse:
     state = session.state
     form = {"grant_type": "refresh_token", "refresh_token": state["refresh_token"], "scope": " ".join(scopes)}
     with session.uninterrupted():

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_secure.api.expiry import jwt_claims
 from kubectl_secure.credentials.fast_path import digest
-from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Session, Source, State
+from kubectl_secure.credentials.sources.base import Caller, IssuedCredential, Source, SourceState, State
 from kubectl_secure.credentials.sources.oidc.browser import has_display
 from kubectl_secure.credentials.sources.oidc.settings import OIDC_FLAGS, PERSONAL_GRANTS, STANDARD_SCOPES, OidcSettings
 from kubectl_secure.errors import Failure
@@ -93,7 +93,7 @@ class OidcSource(Source[OidcSettings]):
             words.append(digest({name: value for name, value in claims.items() if name not in _IGNORED_CLAIMS}))
         return " ".join(words)
 
-    def obtain(self, session: Session, caller: Caller) -> IssuedCredential:
+    def obtain(self, session: SourceState, caller: Caller) -> IssuedCredential:
         from kubectl_secure.credentials.sources.oidc import machine_grants, personal_login
         from kubectl_secure.credentials.sources.oidc.discovery import discover
 

@@ -12,7 +12,7 @@ from joserfc import jwk, jws
 from joserfc.errors import JoseError
 
 from kubectl_secure.api.expiry import jwt_claims
-from kubectl_secure.credentials.sources.base import IssuedCredential, Session
+from kubectl_secure.credentials.sources.base import IssuedCredential, SourceState
 from kubectl_secure.credentials.sources.oidc.discovery import Provider, one_line
 from kubectl_secure.credentials.sources.oidc.token_endpoint import TokenResponse
 from kubectl_secure.errors import Refused, Unavailable
@@ -33,7 +33,13 @@ class BadToken(Refused):
 
 
 def id_credential(
-    provider: Provider, session: Session, response: TokenResponse, token: str, *, nonce: str = "", audience: str = ""
+    provider: Provider,
+    session: SourceState,
+    response: TokenResponse,
+    token: str,
+    *,
+    nonce: str = "",
+    audience: str = "",
 ) -> IssuedCredential:
     claims = _signed_claims(provider, session, token)
     client = provider.settings.client_id
@@ -84,7 +90,7 @@ def _life(claims: Mapping[str, Any], response: TokenResponse) -> float | None:
     return None if expiry is None else expiry - max(response.provider_time, _time_claim(claims, "iat") or 0)
 
 
-def _signed_claims(provider: Provider, session: Session, token: str) -> dict[str, Any]:
+def _signed_claims(provider: Provider, session: SourceState, token: str) -> dict[str, Any]:
     # Providers add header fields of their own, and a token with hundreds of groups is large.
     registry = jws.JWSRegistry(algorithms=list(ALGORITHMS), strict_check_header=False)
     registry.max_header_length = registry.max_payload_length = 2**20
