@@ -90,9 +90,14 @@ SOURCE_COMMANDS = {kind: SourceSubcommand(kind, source_type.summary) for kind, s
 
 class _CredentialGroup(LazyGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
         # The caller is a kubeconfig, which must not be given help on stdout as if it were a credential.
-        if not args and not ctx.resilient_parsing:
+        if not args:
             raise UsageError(f"give a source: {', '.join(self.subcommands)}")
+        # `auth` and the fast path take a stanza's first word for its source, so no flag may come before it.
+        if args[0].startswith("-") and args[0] not in ctx.help_option_names:
+            raise UsageError(f"give a source before any flag: {', '.join(self.subcommands)}")
         return super().parse_args(ctx, args)
 
     def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -31,3 +31,11 @@ def test_a_bare_dry_run_leaves_the_name_and_switches_take_false(workstation):
 def test_short_switches_run_together(workstation):
     container = main_container(drafted(workstation, "run", "web", "--image=i", "-it", "--attach=false"))
     assert (container["stdin"], container["tty"]) == (True, True)
+
+
+@pytest.mark.parametrize("start", ["credential --account=hunter2", "credential -v", "-v credential"])
+def test_no_flag_comes_before_the_source_of_a_credential(workstation, start):
+    done = workstation(*start.split(), "cache", "--", "true")
+    assert done.returncode == 64
+    assert "give a source before any flag" in done.stderr.decode()
+    assert "hunter2" not in done.stderr.decode()
