@@ -42,8 +42,9 @@ class _Root(LazyGroup):
         if name == "help" and ctx.resilient_parsing:
             args = others
         elif name == "help":
-            args = [*others[:1], "--help"]
-        elif not ctx.resilient_parsing and (name == "version" or (name is None and "--version" in others)):
+            name, _ = split_at_command(others)
+            args = [name, "--help"] if name else ["--help"]
+        if not ctx.resilient_parsing and (name == "version" or (name is None and "--version" in others)):
             click.echo(f"kubectl-secure {__version__}")
             ctx.exit()
         return super().parse_args(ctx, args)

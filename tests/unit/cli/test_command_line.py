@@ -39,3 +39,16 @@ def test_no_flag_comes_before_the_source_of_a_credential(workstation, start):
     assert done.returncode == 64
     assert "give a source before any flag" in done.stderr.decode()
     assert "hunter2" not in done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("line", "start"),
+    [
+        ("help", "Usage: kubectl secure COMMAND"),
+        ("help shell", "Usage: kubectl secure shell"),
+        ("-n foo help shell", "Usage: kubectl secure shell"),
+        ("help version", "kubectl-secure "),
+    ],
+)
+def test_help_finds_its_command(workstation, line, start):
+    assert output(workstation(*line.split())).startswith(start)

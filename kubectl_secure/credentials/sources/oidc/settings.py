@@ -322,7 +322,12 @@ _LOGIN_FLAGS = FlagTable(
         "browser_command": Flag(
             "--browser-command", "PROGRAM", "Open the address with this. kuberc's allowlist applies."
         ),
-        "timeout": Flag("--authentication-timeout-sec", "SECONDS", "How long a login may take (180).", _parse_timeout),
+        "timeout": Flag(
+            "--authentication-timeout-sec",
+            "SECONDS",
+            f"How long a login may take (180), from 1 to {_LONGEST_LOGIN}.",
+            _parse_timeout,
+        ),
         "listen_ports": Flag("--listen-port", "HOST:PORT", parse=_parse_addresses, repeatable=True),
         "redirect_host": Flag("--oidc-redirect-url-hostname", "HOST"),
         "keyboard_redirect_url": Flag("--oidc-redirect-url-authcode-keyboard", "URL"),
