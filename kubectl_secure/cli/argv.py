@@ -1,6 +1,5 @@
 """Read a command line as kubectl does. click alone takes `-n=x` for `=x`, refuses `--rm=false`, and loses `--`."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -8,7 +7,7 @@ import click
 
 from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
 from kubectl_secure.errors import UsageError
-from kubectl_secure.terminal.flags import scan_flags
+from kubectl_secure.terminal.flags import parse_switch, require_utf8, scan_flags
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 TRAILING = "trailing"
 VALUES_IF_BARE = {"--dry-run": "client", "-v": "1"}
-_BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
 def split_at_command(argv: list[str]) -> tuple[str | None, list[str]]:
@@ -57,7 +55,7 @@ class Command(click.Command):
         for name, value in given:
             option = options.get(name)
             if option and option.is_flag:
-                switches[str(option.name)] = _boolean(name, value)
+                switches[str(option.name)] = value is None or parse_switch(name, value)
             elif value is not None:
                 words += [name, value]
             # While completing, the last flag has no value yet, and click would then drop the arguments.
@@ -65,8 +63,7 @@ class Command(click.Command):
                 words.append(name)
         rest = super().parse_args(ctx, words)
         ctx.params |= switches
-        if any(re.search("[\ud800-\udfff]", word) for word in args):
-            raise UsageError("an argument is not valid UTF-8, which Kubernetes requires; send such data on stdin")
+        require_utf8(args)
         return rest
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
@@ -88,13 +85,6 @@ def _open_report(ctx: click.Context, given: list[tuple[str, str | None]]) -> Non
     paths = [value for name, value in given if name == "--report" and value is not None]
     if paths and not any(name in ctx.help_option_names for name, _ in given):
         ctx.obj.open(paths[-1])
-
-
-def _boolean(name: str, value: str | None) -> bool:
-    state = _BOOLEANS.get("true" if value is None else value.lower())
-    if state is None:
-        raise UsageError(f"{name} takes true or false, and not {value!r}")
-    return state
 
 
 def _split(args: list[str], options: dict[str, click.Option]) -> Iterator[tuple[str, str | None]]:

@@ -1,6 +1,5 @@
 """One run of `credential`: a source, and the options that every source takes."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,7 +9,7 @@ from kubectl_secure.credentials.sources.base import Source
 from kubectl_secure.credentials.sources.flags import parse_flags, parse_integer
 from kubectl_secure.credentials.sources.table import SOURCES
 from kubectl_secure.errors import UsageError, nearest
-from kubectl_secure.terminal.flags import Flag, FlagTable, FlagValues
+from kubectl_secure.terminal.flags import Flag, FlagTable, FlagValues, require_utf8
 
 Storage = Literal["auto", "keyring", "memory", "disk", "none"]
 
@@ -69,8 +68,7 @@ def parse_call(arguments: Sequence[str]) -> Call:
     kind, *words = arguments
     if kind not in SOURCES:
         raise UsageError(f"unknown source {kind!r}; {nearest(kind, SOURCES)}")
-    if any(re.search("[\ud800-\udfff]", word) for word in words):
-        raise UsageError("an argument is not valid UTF-8, which Kubernetes requires; send such data on stdin")
+    require_utf8(words)
     values = parse_flags(words, flags_of(SOURCES[kind]))
     return build_call(kind, values, arguments)
 

@@ -1,6 +1,7 @@
 """Flags as plain data, and the one scanner that finds them in a command line, as kubectl's parser does."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -100,6 +101,21 @@ class Word:
     @property
     def is_flag(self) -> bool:
         return self.name.startswith("-") and self.name != "-"
+
+
+def parse_switch(name: str, text: str) -> bool:
+    """The value after a switch's `=`."""
+    if text.lower() in ("1", "t", "true"):
+        return True
+    if text.lower() in ("0", "f", "false"):
+        return False
+    raise UsageError(f"{name} takes true or false, and not {text!r}")
+
+
+def require_utf8(words: Sequence[str]) -> None:
+    """Python decodes each invalid byte of an argument as a lone surrogate."""
+    if any(re.search("[\ud800-\udfff]", word) for word in words):
+        raise UsageError("an argument is not valid UTF-8, which Kubernetes requires; send such data on stdin")
 
 
 def scan_flags(words: Sequence[str], valued: Collection[str], switches: Collection[str] = ()) -> Iterator[Word]:

@@ -7,9 +7,8 @@ stanzas, and from records of format 1.
 from collections.abc import Sequence
 from typing import Any
 
-from kubectl_secure.errors import UsageError
 from kubectl_secure.terminal.durations import parse_duration
-from kubectl_secure.terminal.flags import Flag, FlagError, FlagValues, Word, scan_flags
+from kubectl_secure.terminal.flags import Flag, FlagError, FlagValues, Word, parse_switch, scan_flags
 
 # As a flag's name, it stands for the words after `--`.
 TRAILING_WORDS = "--"
@@ -70,11 +69,8 @@ def _parse_text(flag: Flag, text: str) -> Any:
     if flag.choices and text not in flag.choices:
         choices = ", ".join(map(repr, flag.choices))
         raise FlagError(f"Invalid value for {flag.name!r}: {text!r} is not one of {choices}.")
-    if flag.is_switch:
-        if text.lower() in ("0", "f", "false"):
-            return False
-        if text.lower() not in ("1", "t", "true"):
-            raise UsageError(f"{flag.name} takes true or false, and not {text!r}")
+    if flag.is_switch and not parse_switch(flag.name, text):
+        return False
     try:
         value = flag.parse(text)
     except ValueError as error:
