@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kubectl_secure.errors import InputError
@@ -27,6 +27,8 @@ def test_documents(text, documents):
     assert repr(load_documents(text)) == repr(documents)
 
 
+# With no cache yet, Hypothesis builds its table of characters while it draws the first text.
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(
     st.recursive(
         st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(),
