@@ -1,14 +1,14 @@
 """`kubectl-secure credential`, on a cache miss. `credentials.fast_path` answers a hit before click is imported."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import Command
 from kubectl_secure.cli.global_flags import GLOBAL_OPTIONS
-from kubectl_secure.cli.group import LazyGroup, Subcommand
+from kubectl_secure.cli.group import LazyGroup, Subcommand, complete_subcommands
 from kubectl_secure.credentials.call import Call, flags_of, parse_call
 from kubectl_secure.credentials.sources.base import Source
 from kubectl_secure.credentials.sources.flags import TRAILING_WORDS, find_flags
@@ -17,6 +17,9 @@ from kubectl_secure.errors import UsageError
 from kubectl_secure.terminal.console import console
 from kubectl_secure.terminal.flags import Flag
 from kubectl_secure.terminal.signals import Interrupts
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 class SourceCommand(Command):
@@ -99,6 +102,9 @@ class _CredentialGroup(LazyGroup):
         if args[0].startswith("-") and args[0] not in ctx.help_option_names:
             raise UsageError(f"give a source before any flag: {', '.join(self.subcommands)}")
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        return complete_subcommands(self.subcommands, incomplete)
 
     def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """As a stanza spells it."""

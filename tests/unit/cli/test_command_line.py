@@ -52,3 +52,8 @@ def test_no_flag_comes_before_the_source_of_a_credential(workstation, start):
 )
 def test_help_finds_its_command(workstation, line, start):
     assert output(workstation(*line.split())).startswith(start)
+
+
+def test_completion_offers_no_flag_before_the_source(workstation):
+    assert output(workstation("__complete", "credential", "-")) == ":4\n"
+    assert output(workstation("__complete", "credential", "va")).startswith("vault\t")
