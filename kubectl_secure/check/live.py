@@ -117,9 +117,11 @@ def _list_workloads(client: Client, namespace: str | None) -> _LiveWorkloads:
             for item in client.items(api_path(kind.plural, namespace, api=kind.api_version)):
                 grouper.add(item | {"apiVersion": kind.api_version, "kind": kind.name})
         except ApiError as error:
-            if error.code != 403:
+            if not error.is_forbidden_or_absent:
                 raise
-            grouper.live.unlisted_kinds.append(kind.plural)
+            # A kind that the server does not serve has no workloads.
+            if error.code == 403:
+                grouper.live.unlisted_kinds.append(kind.plural)
     grouper.live.workloads.sort(key=lambda workload: (workload.namespace, workload.kind, workload.name))
     return grouper.live
 

@@ -22,6 +22,7 @@ class FlagError(UsageError):
 class Flag:
     name: str
     # What help calls the value. A flag with no metavar and no choices is a switch, which also takes `=false`.
+    # `FILE` and `PROGRAM` also say that it is a path, which `auth setup` makes absolute and completion offers.
     metavar: str = ""
     # A flag with no help is not listed.
     help: str = ""

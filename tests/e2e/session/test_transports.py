@@ -65,7 +65,9 @@ def test_impersonation_reaches_the_streams(namespace, make_namespace, proxy):
     assert outsider.secure("shell", "-n", namespace.name, "--", "true").returncode == 77
     assert_exact(outsider, "-n", namespace.name, "--as", namespace.user)
     upgrades = [request for request in proxy.requests if request.header("Upgrade")]
-    assert [request.header("Impersonate-User") for request in upgrades] == [namespace.user] * 2
+    # The exec and the attach. On a slow node, the exec is sent again until the container is there.
+    assert len(upgrades) >= 2
+    assert {request.header("Impersonate-User") for request in upgrades} == {namespace.user}
 
 
 def test_an_idle_session_outlives_a_proxy_that_drops_silence(namespace, cluster):

@@ -8,15 +8,14 @@ import pytest
 
 from tests.harness.cluster import isolation
 from tests.harness.cluster.admin import Cluster
+from tests.harness.shared_data import SHARED, shared
 
-RUNNER = Path(__file__).resolve().parents[4] / "shared/gauntlet/gauntlet"
-
-needs_gauntlet = pytest.mark.skipif(not RUNNER.exists(), reason="../shared/gauntlet is not beside the repository")
+# It skips before a cluster is started for nothing.
+needs_gauntlet = pytest.mark.skipif(not SHARED.exists(), reason="../shared is not beside the repository")
 
 
 def run_gauntlet(cluster: Cluster, home: Path, *args: str) -> subprocess.CompletedProcess[str]:
     """It leaves its policies installed, so give it a private cluster."""
     env = isolation.environment(home, cluster.kubectl_path, cluster.admin_kubeconfig)
-    return subprocess.run(
-        [sys.executable, RUNNER, *args], env=env, cwd=home, capture_output=True, text=True, timeout=900
-    )
+    command = [sys.executable, shared("gauntlet/gauntlet"), *args]
+    return subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=900)
