@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
@@ -21,6 +22,9 @@ from kubectl_secure.objects.workload import Workload
 from kubectl_secure.pod_security.levels import parse_level
 from kubectl_secure.podspec.controllers import as_new
 from kubectl_secure.refusals.violation import Violation
+
+if TYPE_CHECKING:
+    from kubectl_secure.repair.evidence import Evidence
 
 
 @dataclass(frozen=True)
@@ -77,12 +81,19 @@ class DryRunServer:
         self._rate = rate
         self._rate_lock = threading.Lock()
         self._next_request_at = 0.0
+        self._evidence: dict[str, Evidence] = {}
         # The namespaces in which the input defines each object, by its lower-case kind and its name.
         self._input_namespaces: dict[tuple[str, str], set[str]] = {}
         for manifest in input_objects:
             key = (str(manifest.get("kind")).lower(), str(dig(manifest, "metadata", "name")))
             namespace = dig(manifest, "metadata", "namespace") or client.target.namespace
             self._input_namespaces.setdefault(key, set()).add(str(namespace))
+
+    def evidence_for(self, namespace: str) -> "Evidence":
+        """All the workloads of a namespace share what is read of its policies."""
+        from kubectl_secure.repair.evidence import Evidence
+
+        return self._evidence.setdefault(namespace, Evidence(self.client, namespace))
 
     def input_defines(self, kind: str, name: str, namespace: str | None) -> bool:
         """`namespace` is None for a cluster-scoped kind."""
@@ -108,6 +119,10 @@ class DryRuns:
         self.omitted_fields: list[str] = []
         # What was learnt on the way, about quota and omitted fields.
         self.notes: list[Finding] = []
+
+    @property
+    def evidence(self) -> "Evidence":
+        return self._server.evidence_for(self._namespace)
 
     def send_workload(self, workload: Workload) -> DryRunResult:
         """Create it, or update it if it exists."""

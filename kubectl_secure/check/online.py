@@ -191,7 +191,7 @@ class _WorkloadCheck:
 
     def _add_forbidden_settings(self) -> None:
         """Pod Security never sees an invalid pod, so ask again about its security settings alone."""
-        from kubectl_secure.repair.workload_search import as_findings
+        from kubectl_secure.repair.workloads import as_findings
 
         pod = embedded_pod(self._workload, self._result.namespace)
         pod["spec"] = security_settings_only(pod["spec"])
@@ -207,7 +207,7 @@ class _WorkloadCheck:
 
     def _add_object_refusals(self, violations: list[Violation]) -> list[Edit]:
         """For a policy that refuses the Deployment or Job itself. Returns the harmless edits that it asks for."""
-        from kubectl_secure.repair.workload_search import as_findings, find_all_refusals
+        from kubectl_secure.repair.workloads import as_findings, find_all_refusals
 
         def dry_run(template: Object) -> list[Violation] | None:
             variant = self._workload.edited(Edit((key,), value) for key, value in template.items())
@@ -217,32 +217,29 @@ class _WorkloadCheck:
         if not _has_named_containers(template):
             self._result.findings += as_findings(violations, template)
             return []
-        refusals = find_all_refusals(template, violations, dry_run, self._uid)
+        refusals = find_all_refusals(template, violations, dry_run, self._dry_runs.evidence, self._uid)
+        self._result.unverified = self._result.unverified or refusals.unverified
         self._result.findings += refusals.findings
         return refusals.edits
 
     def _add_pod_refusals(self, pod: Object, violations: list[Violation]) -> list[Edit]:
         """Returns the harmless edits that the refusals ask for."""
-        from kubectl_secure.repair.evidence import Evidence
-        from kubectl_secure.repair.workload_search import Refusals, as_findings, find_all_refusals
-
-        evidence = Evidence(self._client, self._result.namespace)
-
-        def interpret(found: list[Violation]) -> list[Violation]:
-            return [evidence.enrich(violation) for violation in self._without_artifacts_of_dry_run(found)]
+        from kubectl_secure.repair.workloads import Refusals, as_findings, find_all_refusals
 
         def dry_run(variant: Object) -> list[Violation] | None:
             found = self._dry_runs.violations_of_variant(lambda: self._dry_runs.send_pod(variant))
-            return None if found is None else interpret(found)
+            return None if found is None else self._without_artifacts_of_dry_run(found)
 
-        violations = interpret(violations)
-        if not self._workload.origin:
-            # A live check sends one dry-run for each workload, to spare the cluster's webhooks.
+        violations = self._without_artifacts_of_dry_run(violations)
+        # A live check sends one dry-run for each workload, to spare the cluster's webhooks. Only a search can tell
+        # whether a policy fails for every pod, or for want of a field in this one.
+        if not violations or not (self._workload.origin or any(each.policy_error for each in violations)):
             refusals = Refusals(as_findings(violations, pod))
         elif not _has_named_containers(pod):
             refusals = Refusals(as_findings(violations, pod) + check_schema(self._workload))
         else:
-            refusals = find_all_refusals(pod, violations, dry_run, self._uid)
+            refusals = find_all_refusals(pod, violations, dry_run, self._dry_runs.evidence, self._uid)
+        self._result.unverified = self._result.unverified or refusals.unverified
 
         # A rule that applies to workloads as well as to pods is reported once, for the pod.
         pod_rules = {_rule_key(finding) for finding in refusals.findings}
@@ -252,16 +249,17 @@ class _WorkloadCheck:
 
     def _without_artifacts_of_dry_run(self, violations: list[Violation]) -> list[Violation]:
         """Drop the violations that the real pod may not meet with, and mark the result as not verified for them."""
-        from kubectl_secure.refusals.prose import topics
+        from kubectl_secure.repair.remedies import pointers, read
 
         omitted = {f"/spec/{name}" for name in self._dry_runs.omitted_fields}
         about_omitted = []
         about_creator = []
         for violation in violations:
-            if any(topic.fields[0] in omitted for topic in topics(violation)):
+            fields = pointers(read(violation))
+            if omitted.intersection(fields):
                 about_omitted.append(violation)
             # A workload's pod is sent with an owner, so a rule about owners must be about who creates the pod.
-            if self._workload.kind != "Pod" and [topic.name for topic in topics(violation)] == ["owner"]:
+            if self._workload.kind != "Pod" and fields == ["/metadata/ownerReferences"]:
                 about_creator.append(violation)
         if about_creator:
             self._result.unverified = f"{about_creator[0].rule} seems to admit only a controller; check it --as one"
@@ -346,13 +344,11 @@ def _rule_key(finding: Finding) -> tuple[str, str]:
 
 def _warning(text: str) -> Finding:
     from kubectl_secure.refusals.parse import parse_refusal
-    from kubectl_secure.refusals.prose import fields
+    from kubectl_secure.repair.remedies import pointers, read
 
     violations = parse_refusal(text)
     if not violations:
         return Finding("server", "", text, severity="warning")
-    pointers: list[str] = []
-    for violation in violations:
-        pointers += fields(violation)
+    fields = [pointer for violation in violations for pointer in pointers(read(violation))]
     first = violations[0]
-    return Finding(first.engine, first.policy, text, fields=tuple(dict.fromkeys(pointers)), severity="warning")
+    return Finding(first.engine, first.policy, text, fields=tuple(dict.fromkeys(fields)), severity="warning")

@@ -16,7 +16,8 @@ from kubectl_secure.rbac.permissions import COMMAND_PERMISSIONS, CommandPermissi
 from kubectl_secure.rbac.roles import role_and_binding, with_stream_verbs
 from kubectl_secure.reach.notices import DnsResult, check_dns
 from kubectl_secure.refusals.violation import ENGINE_NAMES
-from kubectl_secure.repair.admission import Admission, admit
+from kubectl_secure.repair.admission import admit
+from kubectl_secure.repair.admitted import Admission
 
 _ENGINE_BY_API_GROUP = {
     "kyverno.io": "Kyverno",

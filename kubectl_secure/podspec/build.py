@@ -121,6 +121,7 @@ def build_pod(request: PodRequest, cluster: ClusterFacts | None = None) -> Draft
         accepted_fs_group=accepted_fs_group,
         timeout=request.timeout,
         grace_seconds=request.grace_seconds,
+        has_users_name=request.run is not None,
     )
     draft = with_defaults(draft, request.options, try_image_user=bool(request.run or request.original))
     if request.run:
@@ -162,6 +163,13 @@ def apply_options(pod: Object, options: PodOptions) -> None:
         spec["automountServiceAccountToken"] = True
     if options.priority_class:
         spec["priorityClassName"] = options.priority_class
+    if options.runtime_class:
+        spec["runtimeClassName"] = options.runtime_class
+    if options.node_selector:
+        child(spec, "nodeSelector").update(options.node_selector)
+    for toleration in options.tolerations:
+        if toleration.as_object() not in spec.setdefault("tolerations", []):
+            spec["tolerations"].append(toleration.as_object())
     if options.labels:
         child(pod, "metadata", "labels").update(options.labels)
     if options.annotations:

@@ -1,16 +1,18 @@
 """A pod on its way to the API server: what the user asked for, and what we made of it."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kubectl_secure.objects.fields import Object, find_container
-from kubectl_secure.podspec.hardening import NONROOT_ID, harden
+from kubectl_secure.podspec.hardening import NONROOT_ID, confinement, harden
 
-# "run-once" is `run --rm`, and "debug" is the ephemeral container of `exec --image`.
-Purpose = Literal["shell", "run-once", "run", "debug"]
+# "run-once" is `run --rm`, "debug" is the ephemeral container of `exec --image`, and "workload" is the pod of a
+# manifest that `check` or `fix` was given.
+Purpose = Literal["shell", "run-once", "run", "debug", "workload"]
 
 HOME = "/tmp"
+SCRATCH_VOLUME = "kubectl-secure-tmp"
 LABELS = {"app.kubernetes.io/name": "kubectl-secure", "app.kubernetes.io/managed-by": "kubectl-secure"}
 
 
@@ -37,7 +39,11 @@ class Draft:
     timeout: float | None = None
     # How long a command that we exec may take to stop. It is 0 for `run`, whose command the kubelet stops.
     grace_seconds: int = 0
+    # Whether the user chose the pod's name.
+    has_users_name: bool = True
     via_job: bool = False
+    # Fields of that Job's spec that a repair has set.
+    job_spec: Object = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -67,6 +73,27 @@ def with_our_user(draft: Draft) -> Draft:
     harden(draft.pod, draft.main, NONROOT_ID, seccomp=not draft.without_seccomp)
     give_home(draft)
     return draft
+
+
+def lost_confinement(before: Draft, after: Object, container: str) -> set[str]:
+    """Which of the user, group and seccomp profile were left to the server, and are missing from its pod."""
+    return confinement(before.pod, before.container) - confinement(after, container)
+
+
+def give_writable_tmp(draft: Draft) -> None:
+    """Under a read-only root. An ephemeral container cannot add a volume."""
+    if not draft.main["securityContext"].get("readOnlyRootFilesystem"):
+        return
+    mounts = draft.main.get("volumeMounts") or []
+    if draft.purpose != "debug" and all(mount["mountPath"].rstrip("/") != HOME for mount in mounts):
+        spec = draft.pod["spec"]
+        draft.main["volumeMounts"] = [*mounts, {"name": SCRATCH_VOLUME, "mountPath": HOME}]
+        spec["volumes"] = [*(spec.get("volumes") or []), {"name": SCRATCH_VOLUME, "emptyDir": {}}]
+    give_home(draft)
+
+
+def has_scratch_mount(draft: Draft) -> bool:
+    return any(mount["name"] == SCRATCH_VOLUME for mount in draft.main.get("volumeMounts") or [])
 
 
 def give_home(draft: Draft) -> None:

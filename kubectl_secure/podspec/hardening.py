@@ -52,12 +52,7 @@ def harden_container(pod: Object, container: Object, default_uid: int | None, *,
         child(context, "capabilities").setdefault("drop", ["ALL"])
 
 
-def lost_confinement(before: Object, after: Object, name: str) -> bool:
-    """Whether a user, group or seccomp profile that was left to the server is missing from the pod that it returned."""
-    return bool(_confinement(before, name) - _confinement(after, name))
-
-
-def _confinement(pod: Object, name: str) -> set[str]:
+def confinement(pod: Object, name: str) -> set[str]:
     """Which of a non-root user, a non-root group and a seccomp profile the container has."""
     container = find_container(pod, name) or {}
     found = {field for field in ("runAsUser", "runAsGroup") if effective(pod, container, field)}

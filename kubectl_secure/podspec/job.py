@@ -12,7 +12,7 @@ _TRIAL = "secure-trial"
 _TRIAL_DEADLINE_SECONDS = 120
 
 
-def job_for(pod: Object) -> Object:
+def job_for(pod: Object, repaired_spec: Object) -> Object:
     metadata = copy.deepcopy(pod["metadata"])
     template = {
         "metadata": {key: metadata[key] for key in ("labels", "annotations") if key in metadata},
@@ -20,7 +20,7 @@ def job_for(pod: Object) -> Object:
     }
     # No second pod, ever: it would run the command again.
     spec = {"backoffLimit": 0, "ttlSecondsAfterFinished": TTL_SECONDS, "template": template}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec | repaired_spec}
 
 
 def trial_pods(pod: Object) -> Iterator[Object]:
@@ -42,8 +42,8 @@ def is_unschedulable_trial(pod: Object) -> bool:
     return any(entry["name"] == _TRIAL for entry in entries) and not spec.get("nodeName")
 
 
-def trial_job_for(pod: Object) -> Object:
+def trial_job_for(pod: Object, repaired_spec: Object) -> Object:
     """It goes away by itself if the client is killed."""
-    job = job_for(pod)
+    job = job_for(pod, repaired_spec)
     job["spec"] |= {"activeDeadlineSeconds": _TRIAL_DEADLINE_SECONDS, "ttlSecondsAfterFinished": 0}
     return job

@@ -46,7 +46,7 @@ def has_keepalive(draft: Draft) -> bool:
 
 def use_deadline_instead(draft: Draft) -> None:
     """For where the keepalive cannot be held. An ephemeral container's pod is not ours to give a deadline."""
-    seconds = _deadline(draft)
+    seconds = deadline_for(draft)
     # A little later than the server, whose message for it is the clearer.
     idle(draft, seconds and seconds + _DEADLINE_MARGIN_SECONDS)
     if draft.purpose != "debug":
@@ -55,11 +55,11 @@ def use_deadline_instead(draft: Draft) -> None:
 
 def limit_lifetime(draft: Draft) -> None:
     """The server's own bound, for a pod with no keepalive."""
-    if seconds := _deadline(draft):
+    if seconds := deadline_for(draft):
         draft.pod["spec"].setdefault("activeDeadlineSeconds", seconds)
 
 
-def _deadline(draft: Draft) -> int | None:
+def deadline_for(draft: Draft) -> int | None:
     """It leaves room for the grace period. A timeout of 0 asks for no deadline."""
     if draft.timeout is None:
         return DEADLINE_SECONDS

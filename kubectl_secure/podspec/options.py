@@ -19,6 +19,7 @@ _MOUNT_KINDS: dict[str, MountKind] = {
     "hostpath": "hostPath",
     "secret": "secret",
 }
+TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _LABEL_NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
 
@@ -37,6 +38,22 @@ class Amount:
 
 
 @dataclass(frozen=True)
+class Toleration:
+    key: str
+    # None tolerates any value, and any effect.
+    value: str | None
+    effect: str | None
+
+    def as_object(self) -> dict[str, str]:
+        toleration = {"key": self.key, "operator": "Exists"}
+        if self.value is not None:
+            toleration |= {"operator": "Equal", "value": self.value}
+        if self.effect:
+            toleration["effect"] = self.effect
+        return toleration
+
+
+@dataclass(frozen=True)
 class PodOptions:
     image: str | None = None
     uid: int | Literal["image"] | None = None
@@ -48,6 +65,9 @@ class PodOptions:
     workdir: str | None = None
     service_account: str | None = None
     priority_class: str | None = None
+    runtime_class: str | None = None
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: tuple[Toleration, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
@@ -152,6 +172,16 @@ def parse_label(key: str, value: str) -> tuple[str, str]:
     if value and not re.fullmatch(_LABEL_NAME, value, re.ASCII):
         raise ValueError(f"{value!r} is not a label value: at most 63 letters, digits, '-', '_' and '.'")
     return parse_annotation(key, value)
+
+
+def parse_toleration(text: str) -> Toleration:
+    """`KEY[=VALUE][:EFFECT]`, as `kubectl taint` writes a taint."""
+    pair, colon, effect = text.partition(":")
+    key, equals, value = pair.partition("=")
+    if colon and effect not in TAINT_EFFECTS:
+        raise ValueError(f"{effect!r} is not an effect: {', '.join(TAINT_EFFECTS)}")
+    parse_label(key, value)
+    return Toleration(key, value if equals else None, effect or None)
 
 
 def parse_mount(text: str) -> Mount:
@@ -328,6 +358,35 @@ POD_OPTIONS = (
         metavar="NAME",
         parse=parse_word,
         help="The pod's PriorityClass.",
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="runtime_class",
+        flags=("--runtime-class",),
+        config_key="runtimeClass",
+        metavar="NAME",
+        parse=parse_word,
+        help="The pod's RuntimeClass.",
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="node_selector",
+        flags=("--node-selector",),
+        config_key="nodeSelector",
+        metavar="KEY=VALUE",
+        parse=parse_label,
+        help="Run only on nodes with these labels, comma-separated.",
+        form=Form.PAIRS,
+        applies_to_copy=True,
+    ),
+    PodOption(
+        field="tolerations",
+        flags=("--toleration",),
+        config_key="tolerations",
+        metavar="KEY[=VALUE][:EFFECT]",
+        parse=parse_toleration,
+        help="A taint to tolerate. Repeatable.",
+        form=Form.LIST,
         applies_to_copy=True,
     ),
     PodOption(

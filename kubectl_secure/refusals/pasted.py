@@ -4,6 +4,7 @@ import collections
 import itertools
 import re
 
+from kubectl_secure.refusals.engines import psa
 from kubectl_secure.refusals.parse import parse_refusal
 from kubectl_secure.refusals.violation import Violation
 
@@ -12,7 +13,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _MARGIN = re.compile(r"^(?:[>│] ?|\d{4}-\d\d-\d\dT[\d:.]{8,20}Z )", re.MULTILINE)
 _ESCAPE = re.compile(r'\\(?:(?P<character>["\\n])|u00(?P<code>3[ce]|26|27))')
 _NEW_MESSAGE = re.compile(
-    r"^(?=[ \t]{0,20}(?:Error from server|Error:|error:|Warning[: ]|Normal |The \w+ \"|\* |[$#] |[WEI]\d{4} "
+    r"^(?=error:|[ \t]{0,20}(?:Error from server|Error:|Warning[: ]|Normal |The \w+ \"|\* |[$#] |[WEI]\d{4} "
     r"|\w{1,12} +(?:Warning|Normal) |[\w./-]{1,300} (?:created|configured|unchanged|serverside-applied)\b))",
     re.MULTILINE,
 )
@@ -34,7 +35,7 @@ def find_refusals(text: str) -> list[Violation]:
     text = _MARGIN.sub("", text)
     text = _rejoin_wrapped_lines(text)
     text = _unescape_strings(text)
-    violations = []
+    violations, text = psa.take_label_warnings(text)
     for message in _NEW_MESSAGE.split(text):
         for refusal in _NEW_REFUSAL.split(message):
             violations += parse_refusal(refusal)

@@ -1,247 +1,292 @@
-"""Work out what is wrong with the pod from a violation's paths and words. No policy's name is used."""
+"""Read a rule's own words: which fields they are about, and which values go with which field.
+
+Any of it may be wrong, so it only decides what is tried first.
+"""
 
 import re
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import groupby
 
-from kubectl_secure.objects.quantity import RESOURCES
-from kubectl_secure.refusals.topics import BY_NAME, CONTAINER, TOPICS, Topic
-from kubectl_secure.refusals.violation import Violation
+from kubectl_secure.refusals.numbers import SENTENCE_END, Number, Unit, find_numbers, sentence_around
+from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement, Value, pointer_to
+from kubectl_secure.refusals.vocabulary import Term
+from kubectl_secure.refusals.words import Word, find_words, keys_beside
 
 MAX_READ = 4000  # Only this many characters of a message are read. A rule names its fields well before that.
+_MAX_MENTIONS = 12
 _NAME = r"[a-z0-9][a-z0-9-]{0,62}"
 _QUOTED = rf"[<\"'`]{_NAME}[>\"'`]"
-_CONTAINERS = re.compile(
-    rf"(?:([Ii]nit|[Ee]phemeral)[ -]?)?[Cc]ontainers?:? "
-    rf"((?:{_QUOTED}(?:, )?){{1,20}}|\[{_NAME}(?:[ ,]+{_NAME}){{0,20}}\])"
-    rf"|\bfor: ({_NAME}(?:,{_NAME}){{0,20}})|(?:[Cc]ontainer|is (?:not )?allowed): ({_NAME})(?=[.,]|$)"
-    rf"|[Cc]ontainer ([a-z0-9]+-{_NAME}|{_NAME}(?= (?:is attempting|has probe)))"
+_CONTAINER_NAMES = re.compile(
+    rf"[Cc]ontainers?:? ?((?:{_QUOTED}(?:, )?){{1,20}}|\[{_NAME}(?:[ ,]+{_NAME}){{0,20}}\])"
+    rf"|\bfor: ({_NAME}(?:,{_NAME}){{0,20}})|(?:[Cc]ontainers?|allowed): ({_NAME})(?=[.,]|$)"
+    rf"|\bcontainer ({_NAME})(?=: )|\bContainer ({_NAME})(?= (?:is \w+ing|has) )"
 )
-# Names of objects, URLs and lists of allowed values contain words that would be mistaken for topics.
-_NOISE = re.compile(
-    r"https?://\S+|\b[Pp]od(?::? <|: |/| \")[\w.-]+|(?:(?<=image)|(?<=repo)|(?<=tag)|(?<=digest)) <[^<>]*>"
-    r"|running image: \S+"
-    r"|(?:[Rr]ule|[Pp]olicy) '?[\w.]+-[\w.-]+'?|failed at path \S*|Found (?:at|labels):[^.]*|\(policy [^()]*\)"
-    r"|[Aa]llowed volume types|\bprovider [\w\"-]+:"
+# Addresses, the names of objects, and lists of allowed values hold words that would be mistaken for fields.
+_NOT_PROSE = re.compile(
+    r"https?://\S+|\b[Pp]od(?::? <|: ?|/| \")[\w.'-]+|(?:[Rr]ule|[Pp]olicy) '?[\w.]+-[\w.-]+'?"
+    r"|(?:failed )?at path /\S*|\bprovider [\w\"-]+:|\bFound (?:at|labels):[^.]*"
 )
-_ALLOWED = re.compile(r"((?<!not )(?:[Aa]llowed|Forbidden) [\w ]{1,30}?(?::| are)) [\[{].*?[\]}](?:\.\s|\.?$)")
-_VAGUE = re.compile(r"(?:/spec|/metadata)?(?:/\w*ontainers(?:/\d+)?)?(?:/securityContext(?:/capabilities)?)?")
-_KEY = r"(?:[a-z0-9.-]{1,253}/)?[A-Za-z0-9][\w.-]{0,62}(?<![.-])"
-_NOT_KEYS = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "any",
-        "all",
-        "is",
-        "are",
-        "must",
-        "should",
-        "on",
-        "of",
-        "for",
-        "from",
-        "to",
-        "with",
-        "that",
-        "this",
-        "and",
-        "or",
-        "required",
-        "missing",
-        "following",
-        "these",
-        "key",
-        "keys",
-        "value",
-        "values",
-        "pod",
-        "pods",
-        "common",
-        "standard",
-        "recommended",
-        "mandatory",
-        "be",
-        "in",
-        "not",
-        "no",
-        "its",
-        "have",
-        "has",
-        "set",
-        "one",
-        "valid",
-    ]
+_LISTED_VALUES = re.compile(r"(?<!not )(?:[Aa]llowed|Forbidden) [\w ]{1,30}?(?::| are) (?P<values>[\[{].*)")
+_ECHOED_NAME = re.compile(r"(?:(?<=image )|(?<=repo )|(?<=tag )|(?<=digest ))<[^<>]*>|running image: \S+")
+_CLAUSE_END = re.compile(rf"{SENTENCE_END.pattern}|: |,? but |, and ")
+_BAN = re.compile(
+    r"\b(?:(?:do|must|may|should|shall|can) ?not|never|don't) (?:be )?(?:set|defin|specif|have|use|declar|carry|mount)"
+    r"|\b(?:not (?:allowed|accepted|permitted)|(?:is|are) (?:\w+ )?(?:forbidden|banned|disallowed|prohibited|reserved))"
+    r"|\b(?:remove|be unset|omit)",
+    re.IGNORECASE,
 )
+_DEMAND = re.compile(r"\b(?:without|missing|required|unless|lack\w*|neither)\b", re.IGNORECASE)
+_SIDE = re.compile(r"(?<![a-z])(?:(?P<requests>request(?:s|ed)?)|(?P<limits>limit(?:s|e|es|ed)?|caps?))(?![a-z])", re.I)
+_EQUAL = re.compile(r"\b(?:equal|same|match|identical|guaranteed)|==", re.IGNORECASE)
+_RATIO = re.compile(r"ratio\D{0,60}$", re.IGNORECASE)
+_MAX_BARE_CORES = 64
 
 
-def relevant_text(violation: Violation) -> str:
-    """The message without names and lists of allowed values, followed by what the policy itself says."""
-    text = _ALLOWED.sub(r"\1 ", violation.message[:MAX_READ])
-    return _NOISE.sub(" ", _CONTAINERS.sub(" container ", text)) + " " + violation.evidence[:MAX_READ]
+@dataclass(frozen=True)
+class Mention:
+    term: Term
+    start: int
+    end: int
+    # By the field's own name, and not in everyday words.
+    spelt: bool
 
 
-@lru_cache(maxsize=256)
-def topics(violation: Violation) -> tuple[Topic, ...]:
-    if violation.engine == "rbac" or violation.outage or (violation.engine in ("psp", "scc") and not violation.paths):
-        return ()
-    exact = [path for path in violation.paths if not _VAGUE.fullmatch(path)]
-    found = [topic for path in exact if (topic := topic_at(path))]
-    if violation.engine == "quota":
-        return tuple(dict.fromkeys(found)) or tuple(t for t in _in_text(violation.message) if t.name in _QUOTA_SCOPES)
-    if not found or len(exact) < len(violation.paths):
-        text = relevant_text(violation)
-        for key in keys(violation, "labels") + keys(violation, "annotations"):  # One may be called `env` or `image`.
-            text = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", " ", text)
-        found += _in_text(text)
-    return tuple(dict.fromkeys(found))
+@dataclass
+class Prose:
+    requirements: dict[Term, list[Requirement]] = field(default_factory=dict)
+    numbers: list[Number] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    containers: list[str] = field(default_factory=list)
 
 
-_QUOTA_SCOPES = ("priorityClass", "deadline")
+def read_prose(message: str, vocabulary: Sequence[Term]) -> Prose:
+    text = _blank(_NOT_PROSE, message[:MAX_READ])
+    containers = _container_names(text)
+    text = _blank(_CONTAINER_NAMES, text)
+    prose = Prose(numbers=find_numbers(text), words=find_words(text), containers=containers)
+    mentions = _find_mentions(_without_values(text), vocabulary)
+
+    keys = _keys(text, prose.words, mentions)
+    # A label may be called `env` or `image`.
+    mentions = [each for each in mentions if not any(_covers(key, each) for key in keys)]
+    reader = _Reader(text, mentions)
+    reader.add_mentions()
+    reader.add_keys(keys)
+    reader.add_sides()
+    for sentence in _sentences(text):
+        reader.add_numbers([number for number in prose.numbers if number.start in sentence], sentence)
+    prose.requirements = reader.requirements
+    return prose
 
 
-def _in_text(text: str) -> list[Topic]:
-    named = [topic for topic in TOPICS if topic.name_pattern.search(text)]
-    settled = {topic.family for topic in named} - {""}
-    found = [t for t in TOPICS if t in named or (t.family not in settled and t.prose_pattern.search(text))]
-    names = {topic.name for topic in found}
-    # The words for a specific topic can include those for a general one, as "image pull policy" includes "image".
-    for specific, general in _SPECIFIC_AND_GENERAL:
-        if specific in names:
-            found = [topic for topic in found if topic.name != general]
-    return found
+def _blank(pattern: re.Pattern[str], text: str) -> str:
+    """Every other character stays where it is."""
+    return pattern.sub(lambda match: " " * len(match[0]), text)
 
 
-_SPECIFIC_AND_GENERAL = (
-    ("seccomp", "annotations"),
-    ("apparmor", "annotations"),
-    ("pullPolicy", "image"),
-    ("pullSecret", "image"),
-    ("token", "serviceAccount"),
-    ("probeHost", "probes"),
-    ("hostPath", "volumes"),
-    ("selinux", "labels"),
-)
+def _without_values(text: str) -> str:
+    listed = _LISTED_VALUES.search(text)
+    return _blank(_ECHOED_NAME, text[: listed.start("values")] if listed else text)
 
 
-def topic_at(path: str) -> Topic | None:
-    parts = path.split("/")
-    if parts[1:3] == ["metadata", "annotations"]:
-        return BY_NAME["seccomp" if "seccomp" in path else "apparmor" if "apparmor" in path else "annotations"]
-    if parts[1:3] == ["metadata", "labels"]:
-        return BY_NAME["labels"]
-    for part in reversed(parts):
-        for topic in TOPICS:
-            if any(part == field.removesuffix("/type").rpartition("/")[2] for field in topic.fields):
-                return topic
-    return None
+def _container_names(text: str) -> list[str]:
+    listed = " ".join(" ".join(groups) for groups in _CONTAINER_NAMES.findall(text))
+    return list(dict.fromkeys(re.findall(_NAME, listed)))
 
 
-def is_spelled_out(violation: Violation, topic: Topic) -> bool:
-    if topic.name in ("labels", "annotations"):
-        return bool(keys(violation, topic.name))
-    return bool(topic.name_pattern.search(relevant_text(violation)))
+def _sentences(text: str) -> Iterator[range]:
+    start = 0
+    for end in SENTENCE_END.finditer(text):
+        yield range(start, end.end())
+        start = end.end()
+    yield range(start, len(text))
 
 
-def container_names(violation: Violation) -> list[str]:
-    found = (" ".join(groups[1:]) for groups in _CONTAINERS.findall(violation.message[:MAX_READ]))
-    return list(dict.fromkeys(name for listed in found for name in re.findall(_NAME, listed)))
+def _find_mentions(text: str, vocabulary: Sequence[Term]) -> list[Mention]:
+    """In the order of the text. Of two that overlap the longer counts: "image pull policy" is not about the image."""
+    found = []
+    for term in vocabulary:
+        for pattern, spelt in ((term.name_pattern, True), (term.words_pattern, False)):
+            matches = list(pattern.finditer(text))[:_MAX_MENTIONS]
+            found += [Mention(term, *match.span(), spelt) for match in matches]
+    longest = [mention for mention in found if not any(_is_inside(mention, other) for other in found)]
+    return sorted(longest, key=lambda mention: mention.start)
 
 
-def resource_fields(violation: Violation) -> list[str]:
-    """Such as `limits.cpu`. Unless the text says which, both requests and limits, of CPU and memory."""
-    exact = [match for path in violation.paths if (match := re.search(r"/resources/(\w+)/([\w-]+)$", path))]
-    if exact:
-        return list(dict.fromkeys(f"{match[1]}.{match[2]}" for match in exact))
-    text = (
-        (relevant_text(violation) + " " + " ".join(violation.paths)).lower().replace("ephemeral storage", RESOURCES[2])
-    )
-    if explicit := re.findall(rf"(requests|limits)\W{{1,3}}({'|'.join(RESOURCES)})", text):
-        return list(dict.fromkeys(f"{side}.{resource}" for side, resource in explicit))
-    # "CPU and memory requests and memory limits" is two phrases, and asks for no CPU limit.
-    words = " ".join(re.findall(rf"\b(?:{'|'.join(RESOURCES)}|request|limit)", text)) + " "
-    phrases = re.findall(rf"((?:(?:{'|'.join(RESOURCES)}) )+)((?:request |limit )+)", words)
-    if len(phrases) > 1 and "".join(map("".join, phrases)) == words:
-        pairs = (f"{side}s.{name}" for names, sides in phrases for side in sides.split() for name in names.split())
-        return list(dict.fromkeys(pairs))
-    sides = [side for side in ("limits", "requests") if re.search(rf"\b{side[:-1]}(?:s|ed)?\b", text)]
-    if "defaulted" in text:
-        sides = ["requests"]
-    resources = [resource for resource in RESOURCES if re.search(rf"\b{resource}", text)]
-    return [f"{side}.{resource}" for side in sides or ("limits", "requests") for resource in resources or RESOURCES[:2]]
+def _is_inside(inner: Mention, outer: Mention) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end and outer.end - outer.start > inner.end - inner.start
 
 
-def probe_fields(violation: Violation) -> list[str]:
-    text = (violation.message[:MAX_READ] + violation.evidence + " ".join(violation.paths)).lower()
-    named = [f"{kind}Probe" for kind in ("liveness", "readiness", "startup") if kind in text]
-    return named or ["livenessProbe", "readinessProbe"]
+def _covers(word: Word, mention: Mention) -> bool:
+    return word.start <= mention.start and mention.end <= word.end
 
 
-def keys(violation: Violation, kind: str) -> list[str]:
-    """The label or annotation keys that are asked about. `kind` is `labels` or `annotations`."""
-    prefix = f"/metadata/{kind}/"
-    if found := [path.removeprefix(prefix).replace("~1", "/") for path in violation.paths if path.startswith(prefix)]:
-        return found
-    text = re.sub(r"https?://\S+", "", violation.message[:MAX_READ]).partition("Found ")[0] + " " + violation.evidence
-    word, quoted = rf"(?i:{kind[:-1]})(?:s|\(s\))?", rf"[`'\"<]{_KEY}[`'\">]"
-    for pattern in (
-        rf"{kind}\W?\[\??({quoted})|({quoted}) in [\w.?]*{kind}|metadata\.\??{kind}\.\??({_KEY})",
-        rf"{word}(?: (?:of|with|the|key|named|called|required|missing|are|is)){{0,6}}:? ?"
-        rf"[\[{{]?((?:{quoted}(?:,? (?:and )?|,)?){{1,20}})",
-        rf"((?:{quoted},? (?:and )?){{1,10}}){word}",
-        rf"{word}:? \[({_KEY}(?:,? {_KEY}){{0,10}})\]",
-        rf"{word}(?: key)?: ?[\[{{]?({_KEY}(?:, ?{_KEY}){{0,10}})",
-        rf"(?i:{kind[:-1]}) ({_KEY})|{word} ((?=[\w-]+[./]\w){_KEY})",
-        rf"(?<![\w./=-])({_KEY}) {word}",
-    ):
-        listed = " ".join(group for match in re.finditer(pattern, text) for group in match.groups() if group)
-        if found := [key for key in re.findall(_KEY, listed) if key.lower() not in _NOT_KEYS]:
-            return list(dict.fromkeys(found))
-    return []
+def _keys(text: str, words: list[Word], mentions: list[Mention]) -> dict[Word, Term]:
+    kinds: dict[tuple[int, int], Term] = {}
+    for mention in mentions:
+        is_denied = text.endswith("not ", 0, mention.start)
+        is_key_itself = any(word.quoted and _covers(word, mention) for word in words)
+        if mention.term.has_keys and not is_denied and not is_key_itself:
+            kinds[mention.start, mention.end] = mention.term
+    # `env` is a field too, but beside labels it is one of those.
+    spelt_out = {span: term for span, term in kinds.items() if text[span[0] : span[1]] != "env"}
+    return keys_beside(text, words, spelt_out or kinds) if kinds else {}
 
 
-def fields(violation: Violation) -> list[str]:
-    """JSON pointers into the pod. A container's index is 0 unless the text gives it, or `*` if it names several."""
-    exact = [path for path in violation.paths if not _VAGUE.fullmatch(path)]
-    pointers = []
-    for topic in topics(violation):
-        given = [path for path in exact if topic_at(path) is topic]
-        if given and not (
-            topic.name in _REFINED and given[0].endswith(("resources", "labels", "annotations", "Profile"))
+class _Reader:
+    def __init__(self, text: str, mentions: list[Mention]) -> None:
+        self._text = text
+        self._mentions = mentions
+        self._sides = list(_SIDE.finditer(text))[:_MAX_MENTIONS]
+        self.requirements: dict[Term, list[Requirement]] = {}
+
+    def add_mentions(self) -> None:
+        for mention in self._mentions:
+            relation = Relation.ABSENT if self._is_banned(mention.start) else Relation.NAMED
+            written = self._text[mention.start : mention.end].lower().replace(" ", "")
+            paths = [path for path in mention.term.paths if path.rpartition("/")[2].lower() in written]
+            # Everyday words stand for all of a term's fields, unless the text also spells some out.
+            is_spelt = any(other.spelt and other.term is mention.term for other in self._mentions)
+            if not paths and not (is_spelt and len(mention.term.paths) > 1):
+                paths = list(mention.term.paths)
+            for path in paths:
+                self._append(mention.term, Requirement(path, relation, certainty=self._certainty(mention.term)))
+
+    def add_keys(self, keys: dict[Word, Term]) -> None:
+        for word, term in keys.items():
+            if word.exempts:
+                continue
+            relation = Relation.EQUAL if word.value else Relation.PRESENT
+            if self._is_banned(word.start):
+                relation = Relation.ABSENT
+            self._add(term, relation, word.value or None, key=word.text, stated=not word.is_plain)
+
+    def add_sides(self) -> None:
+        """Pair resources with their sides. "CPU and memory requests and memory limits" asks for no CPU limit."""
+        sized = [mention for mention in self._mentions if mention.term.is_resource]
+        named = [mention for mention in sized if mention.spelt] or sized
+        if not sized:
+            return
+        # A text that names one resource is not about the others, whatever general words it uses.
+        for term in {mention.term for mention in sized} - {mention.term for mention in named}:
+            del self.requirements[term]
+            self._mentions = [mention for mention in self._mentions if mention.term is not term]
+        for terms, sides in _phrases(named, self._sides):
+            for term in terms:
+                for side in sides:
+                    relation = Relation.ABSENT if self._is_banned(side.start()) else Relation.PRESENT
+                    self._add(term, relation, key=str(side.lastgroup))
+        if _EQUAL.search(self._text) and len({side.lastgroup for side in self._sides}) != 1:
+            for term in dict.fromkeys(mention.term for mention in named):
+                self._add(term, Relation.MAX_RATIO, Decimal(1))
+
+    def add_numbers(self, numbers: list[Number], sentence: range) -> None:
+        numbers = [number for number in numbers if not number.incidental]
+        mentions = [mention for mention in self._mentions if mention.start in sentence and mention.term.units]
+        owners = {number: self._owners(number, numbers, mentions) for number in numbers}
+        for number in numbers:
+            fellows = [other for other in numbers if owners[other] == owners[number]]
+            terms = owners[number]
+            # "runAsUser and runAsGroup must be 1500 and 2000"
+            if len(terms) == len(fellows) > 1 and all(self._is_listed_value(other) for other in fellows):
+                terms = [terms[fellows.index(number)]]
+            for term in terms:
+                self._add_number(term, number, mentions)
+
+    def _is_listed_value(self, number: Number) -> bool:
+        is_choice = re.search(r"\b(?:or|one of)\b", sentence_around(self._text, number.start))
+        return number.unit is Unit.NONE and number.relation in (Relation.EQUAL, Relation.NAMED) and not is_choice
+
+    def _owners(self, number: Number, numbers: list[Number], mentions: list[Mention]) -> list[Term]:
+        """The fields that a number is for: one that follows at once, or else the last run of them before it."""
+        fitting = [mention for mention in mentions if self._fits(number, mention.term)]
+        after = [mention for mention in fitting if mention.end > number.start]
+        before = [mention for mention in fitting if mention.end <= number.start]
+        if after and re.fullmatch(r" ?(?:of |de |for |as )?", self._text[number.end : max(number.end, after[0].start)]):
+            chosen = after[:1]
+        elif before:
+            earlier = [other.end for other in numbers if other.end <= before[-1].start and other.unit is number.unit]
+            chosen = [mention for mention in before if mention.start >= max(earlier, default=0)]
+        else:
+            chosen = after
+        return list(dict.fromkeys(mention.term for mention in chosen))
+
+    def _fits(self, number: Number, term: Term) -> bool:
+        if term.is_resource and self._is_ratio(number):
+            return True
+        if number.unit is Unit.NONE and Unit.CORES in term.units:
+            return number.value <= _MAX_BARE_CORES and number.relation is not Relation.NAMED
+        return number.unit in term.units
+
+    def _is_ratio(self, number: Number) -> bool:
+        follows_word = _RATIO.search(self._text, max(0, number.start - 80), number.start)
+        return number.unit is Unit.TIMES or (number.unit is Unit.NONE and bool(follows_word))
+
+    def _add_number(self, term: Term, number: Number, mentions: list[Mention]) -> None:
+        if term.is_resource and self._is_ratio(number):
+            self._add(term, Relation.MAX_RATIO, number.value, stated=True)
+            return
+        gaps = [self._text[mention.end : number.start] for mention in mentions if mention.term is term]
+        is_adjacent = any(re.fullmatch(r"\W{1,3}", gap) for gap in gaps)
+        relation = Relation.EQUAL if number.relation is Relation.NAMED else number.relation
+        key = self._side_of(number) if term.is_resource else ""
+        self._add(term, relation, number.value, key=key, stated=is_adjacent or number.relation is not Relation.NAMED)
+
+    def _side_of(self, number: Number) -> str:
+        """Empty where the number is for both, as in "requests and limits of at most 1Gi"."""
+        before = [side for side in self._sides if side.end() <= number.start]
+        after = [side for side in self._sides if side.start() >= number.end]
+        if after and (not before or re.fullmatch(r" (?:\w+ )?", self._text[number.end : after[0].start()])):
+            return str(after[0].lastgroup)
+        if len(before) > 1 and re.fullmatch(
+            r" (?:and|or|&) (?:an? )?|/", self._text[before[-2].end() : before[-1].start()]
         ):
-            pointers += given
-        if not given or len(exact) < len(violation.paths) or given[-1] not in pointers:
-            pointers += [field.replace(CONTAINER, _container(violation)) for field in _fields_of(topic, violation)]
-    return list(dict.fromkeys(pointers or exact))
+            return ""
+        return str(before[-1].lastgroup) if before else ""
+
+    def _is_banned(self, position: int) -> bool:
+        start = max((end.end() for end in _CLAUSE_END.finditer(self._text, 0, position)), default=0)
+        end = _CLAUSE_END.search(self._text, position)
+        clause = self._text[start : end.start() if end else len(self._text)]
+        return bool(_BAN.search(clause)) and not _DEMAND.search(clause)
+
+    def _certainty(self, term: Term) -> Certainty:
+        others = [mention for mention in self._mentions if mention.term is not term]
+        is_spelt = any(mention.spelt for mention in self._mentions if mention.term is term)
+        has_spelt_relative = any(other.spelt and other.term.family == term.family for other in others)
+        is_hidden = any(term.paths[0] in other.term.hides for other in others)
+        if is_hidden or (term.family and has_spelt_relative and not is_spelt):
+            return Certainty.POSSIBLE
+        return Certainty.LIKELY
+
+    def _add(self, term: Term, relation: Relation, value: Value = None, *, key: str = "", stated: bool = False) -> None:
+        certainty = self._certainty(term)
+        if stated and certainty is Certainty.LIKELY:
+            certainty = Certainty.STATED
+        path = term.paths[0] + (pointer_to(key) if key and term.has_keys else "")
+        self._append(term, Requirement(path, relation, value, certainty, key=key))
+
+    def _append(self, term: Term, requirement: Requirement) -> None:
+        known = self.requirements.setdefault(term, [])
+        if requirement not in known:
+            known.append(requirement)
 
 
-_REFINED = ("resources", "labels", "annotations", "seccomp")
-
-
-def _fields_of(topic: Topic, violation: Violation) -> list[str]:
-    if topic.name in ("labels", "annotations"):
-        named = keys(violation, topic.name)
-        return [f"{topic.fields[0]}/{key.replace('/', '~1')}" for key in named] or list(topic.fields)
-    if topic.name == "probes":
-        return [f"{CONTAINER}/{field}" for field in probe_fields(violation)]
-    if topic.name == "resources":
-        vague = not re.search("cpu|memory|ephemeral.storage", relevant_text(violation), re.IGNORECASE)
-        chosen = (field.partition(".")[0] if vague else field.replace(".", "/") for field in resource_fields(violation))
-        return [f"{topic.fields[0]}/{field}" for field in chosen]
-    text = relevant_text(violation).lower().replace("host ", "host")
-    return [field for field in topic.fields if field.rpartition("/")[2].lower() in text] or list(topic.fields)
-
-
-def _container(violation: Violation) -> str:
-    for path in violation.paths:
-        if indexed := re.match(r"/spec/\w*ontainers/\d+", path):
-            return indexed[0]
-    names = container_names(violation)
-    text = violation.message[:MAX_READ]
-    if re.search(r"(?<![.\w])init[ -]?containers?\b", text, re.IGNORECASE):
-        return "/spec/initContainers/*"
-    # `debugger-` is how kubectl debug names its containers.
-    debugging = any(name.startswith("debugger-") for name in names)
-    if debugging or re.search(r"(?<![.\w])ephemeral ?containers?\b", text, re.IGNORECASE):
-        return "/spec/ephemeralContainers/0"
-    return "/spec/containers/*" if len(names) > 1 else CONTAINER
+def _phrases(resources: list[Mention], sides: list[re.Match[str]]) -> Iterator[tuple[list[Term], list[re.Match[str]]]]:
+    """Runs of resources and runs of sides alternate, and pair up in order. One left over joins the last pair."""
+    everything = list(dict.fromkeys(mention.term for mention in resources))
+    if not any(mention.spelt for mention in resources):
+        yield everything, sides
+        return
+    events: list[Mention | re.Match[str]] = [*resources, *sides]
+    events.sort(key=lambda event: event.start if isinstance(event, Mention) else event.start())
+    terms: list[Term] = []
+    matches: list[re.Match[str]] = []
+    runs = [list(run) for _, run in groupby(events, key=type)]
+    for index, run in enumerate(runs):
+        terms = [event.term for event in run if isinstance(event, Mention)] or terms
+        matches = [event for event in run if not isinstance(event, Mention)] or matches
+        if index % 2 or index == len(runs) - 1:
+            yield terms, matches

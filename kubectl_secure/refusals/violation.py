@@ -1,8 +1,9 @@
 """One rule's objection to a pod, as an engine's parser returns it."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Literal
+
+from kubectl_secure.refusals.requirement import NO_REQUIREMENTS, Alternatives
 
 Engine = Literal[
     "psa",
@@ -36,28 +37,26 @@ ENGINE_NAMES: dict[Engine, str] = {
 
 
 @dataclass(frozen=True)
-class Bound:
-    """A stated minimum or maximum for a field such as `limits.cpu`."""
-
-    field: str
-    value: Decimal
-    is_maximum: bool
-    # What the server counted for the whole pod, injected sidecars included.
-    observed: Decimal | None = None
-
-
-@dataclass(frozen=True)
 class Violation:
     engine: Engine
     policy: str
     message: str
-    # JSON pointers, as far as the engine gives them. Kyverno's stop at the first missing parent.
-    paths: tuple[str, ...] = ()
-    bounds: tuple[Bound, ...] = ()
-    # What the policy object itself says, where the user may read it.
-    evidence: str = ""
+    # What the engine's own format gives. Kyverno's paths stop at the first missing parent.
+    requirements: Alternatives = NO_REQUIREMENTS
+    # The requirements are all that the rule asks, so nothing else is worth trying.
+    complete: bool = False
+    # The message has no prose to read: it is an expression, or the requirements hold all of it.
+    is_formal: bool = False
+    # Meeting any one of the violations that have this set is enough.
+    is_alternative: bool = False
+    # The engine failed to evaluate the policy. That is no verdict, but a field that the pod lacks may be the cause.
+    policy_error: bool = False
     # The server failed to evaluate the pod, so nothing about the pod is at fault.
     outage: bool = False
+    # The ValidatingAdmissionPolicy that Gatekeeper generated from the constraint, if that is what answered.
+    generated_policy: str = ""
+    # The binding of a ValidatingAdmissionPolicy, which names its parameters.
+    binding: str = ""
 
     @property
     def rule(self) -> str:

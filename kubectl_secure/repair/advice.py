@@ -1,132 +1,199 @@
-"""What to do about a violation that was not, or cannot be, repaired."""
+"""What to tell the user of `shell`, `run` or `exec` when no repair gets their pod admitted."""
 
-from collections.abc import Mapping
+import json
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
-from kubectl_secure.errors import Refused
+from kubectl_secure.errors import Failure, Refused, Unavailable
+from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, child, containers, dig
+from kubectl_secure.objects.findings import dotted
 from kubectl_secure.podspec.draft import Draft
-from kubectl_secure.podspec.volumes import has_lasting_mounts
-from kubectl_secure.rbac.roles import Denial, advice_for_denial, parse_denial
-from kubectl_secure.refusals.engines.webhook import NO_DRY_RUN
-from kubectl_secure.refusals.prose import keys, resource_fields, topics
-from kubectl_secure.refusals.topics import Topic
-from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.proposals import USER_SUPPLIED_TOPICS
-from kubectl_secure.repair.responsibility import asked_entries, other_containers_at_fault, was_asked
+from kubectl_secure.rbac.roles import advice_for_denial
+from kubectl_secure.refusals.reading import Refusal
+from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement
+from kubectl_secure.refusals.vocabulary import CONTAINER
+from kubectl_secure.repair import remedies
+from kubectl_secure.repair.fields import lifecycle, names
+from kubectl_secure.repair.fields.field import Field
+from kubectl_secure.repair.plan import Change, Plan, apply_changes, edits_between, in_order
 
-_NO_FIELD_NAMED = "the rule does not say which field is at fault; ask the cluster's administrators what it wants"
-_USE_OVERRIDES = "no change that we may make meets this rule; kubectl secure run --overrides can set any field"
-_LONG_RUNNING_HINTS = {
-    "probes": "a lasting pod needs a real probe; pass one with --overrides",
-    "deadline": "a lasting pod gets a deadline only if you pass activeDeadlineSeconds with --overrides",
-    "owner": "a lasting pod needs a controller here: kubectl create deployment; with --rm, run uses a Job",
-}
+_USE_OVERRIDES = "no change that we may make meets this rule; --overrides can set any field"
+_NOT_IN_EPHEMERAL = "an ephemeral container cannot change that; try kubectl secure shell --like"
 
 
-def _role_hint(denial: Denial) -> str:
-    permission = denial.permission
-    plural, slash, subresource = permission.resource.partition("/")
-    resource = ".".join(filter(None, (plural, permission.group))) + slash + subresource
-    role = f"role kubectl-secure -n {denial.namespace}" if denial.namespace else "clusterrole kubectl-secure"
-    return f"ask to be bound to this role: kubectl create {role} --verb={permission.verb} --resource={resource}"
+@dataclass
+class _Advice:
+    draft: Draft
+    sentences: list[str] = field(default_factory=list)
+    # Each with its value. They are given together, on one line that can be pasted.
+    flags: list[str] = field(default_factory=list)
+    # A flag among them rests only on a word in a rule's message, and no dry-run confirmed it.
+    has_guess: bool = False
+
+    def hints(self) -> list[str]:
+        line = " ".join(dict.fromkeys(self.flags))
+        opening = "as a guess from the rule's words, try" if self.has_guess else "pass"
+        return list(dict.fromkeys([*self.sentences, *([f"{opening} {line}"] if line else [])]))
 
 
-def remedy(violation: Violation, *, flags: bool = True) -> str:
-    """For someone who has only the refusal, and a manifest to edit."""
-    if general := _not_about_the_pod(violation):
-        return general
-    advice = []
-    for topic in topics(violation):
-        flag = f" ({_flag(topic, violation)})" if flags and topic.name in USER_SUPPLIED_TOPICS and topic.flag else ""
-        advice.append(topic.remedy + flag)
-    return "; ".join(advice) or _NO_FIELD_NAMED
+def refusal_failure(
+    base: Draft, blockers: Sequence[Refusal], plan: Plan | None = None, *, repair: bool = True
+) -> Failure:
+    """Each rule in its own words, and what to type next. `plan` holds the changes that got past the other rules."""
+    plan = plan or {}
+    confirmed = in_order(change for change in plan.values() if change.needs_user)
+    advice = _Advice(base)
+    _add_confirmed(advice, confirmed, plan)
+    for refusal in blockers:
+        _add_unconfirmed(advice, refusal, repair)
 
-
-def refusal(
-    violations: list[Violation], draft: Draft, namespace_ids: Mapping[str, int], *, repair: bool = True
-) -> Refused:
-    """Exit 77: each rule in its own words, and what to type next."""
+    violations = [each.violation for each in dict.fromkeys([*(change.cause for change in confirmed), *blockers])]
     lines = [f"{violation.rule}: {violation.message or 'no reason given'}" for violation in violations]
-    hints = [hint for violation in violations for hint in _hints(violation, draft, namespace_ids, repair)]
-    return Refused("refused by " + "\nand by ".join(lines), *dict.fromkeys(hints))
+    if blockers and all(refusal.violation.policy_error for refusal in blockers):
+        return Unavailable("no verdict, since this could not be evaluated: " + "\nand: ".join(lines), *advice.hints())
+    return Refused("refused by " + "\nand by ".join(lines), *advice.hints())
 
 
-def _not_about_the_pod(violation: Violation) -> str | None:
-    if violation.outage:
-        if NO_DRY_RUN in violation.message:
-            return "this is no verdict on the pod: the webhook can judge only a real request"
-        return "this is no verdict on the pod: try again, and tell the cluster's administrators if it lasts"
-    denial = parse_denial(violation.message) if violation.engine == "rbac" else None
-    if denial:
-        return _role_hint(denial)
-    if violation.engine in ("psp", "scc") and not violation.paths:
-        return "no change to the pod helps: ask for the right to `use` one, or try another --service-account"
-    if violation.engine == "quota" and not topics(violation):
-        return f"free some of it, or ask for more: kubectl describe quota {violation.policy}".strip()
-    return None
+def _add_confirmed(advice: _Advice, changes: list[Change], plan: Plan) -> None:
+    """For the changes with which a dry-run got past a rule."""
+    base = advice.draft
+    without_flag = []
+    for change in changes:
+        if change.overrides:
+            advice.sentences.append(f"you asked for {_asked_value(change, base, plan)}, so it was left alone")
+        kind = change.field
+        text = kind.flag_value(change.value) if kind.flag_value and _has_flag(kind, base) else None
+        if kind is names.POD_NAME and base.purpose != "shell":
+            advice.sentences.append(f"give the pod a name such as {change.value}")
+        elif text:
+            advice.flags.append(f"{kind.flag} {shlex.quote(text)}")
+        elif kind.flag_value and _has_flag(kind, base):
+            advice.sentences.append(f"drop {kind.flag} {change.key}".strip())
+        elif kind.advice:
+            advice.sentences.append(kind.advice)
+        else:
+            without_flag.append(change)
+    if without_flag:
+        others = [change for change in plan.values() if change not in without_flag]
+        patch = _as_patch(apply_changes(base, others).pod, apply_changes(base, plan.values()).pod)
+        advice.flags.append(f"--overrides {shlex.quote(json.dumps(patch, separators=(',', ':')))}")
 
 
-def _hints(violation: Violation, draft: Draft, namespace_ids: Mapping[str, int], repair: bool) -> list[str]:
+def _has_flag(kind: Field, draft: Draft) -> bool:
+    # --timeout gives only a throw-away pod a deadline.
+    return bool(kind.flag) and not (kind is lifecycle.DEADLINE and draft.purpose == "run")
+
+
+def _asked_value(change: Change, base: Draft, plan: Plan) -> str:
+    """Such as `runAsUser 1500`."""
+    others = [each for each in plan.values() if each is not change]
+    for edit in edits_between(apply_changes(base, others).pod, apply_changes(base, plan.values()).pod):
+        value = dig(base.asked, *edit.path)
+        name = ".".join(map(str, edit.path[-2:] if change.field.is_resource or change.key else edit.path[-1:]))
+        if isinstance(value, str | int):
+            return f"{name} {json.dumps(value) if isinstance(value, bool) else value}"
+    return f"{change.field.flag} {change.key}".strip() or dotted(change.field.paths[0])
+
+
+def _as_patch(before: Object, after: Object) -> Object:
+    patch: Object = {}
+    for edit in edits_between(before, after):
+        parent, path = patch, edit.path
+        if len(path) > 2 and path[1] in CONTAINER_LISTS:
+            name = dig(after, *path[:3], "name")
+            listed = child(patch, "spec").setdefault(str(path[1]), [])
+            if all(entry["name"] != name for entry in listed):
+                listed.append({"name": name})
+            parent, path = next(entry for entry in listed if entry["name"] == name), path[3:]
+        child(parent, *map(str, path[:-1]))[str(path[-1])] = edit.value
+    return patch
+
+
+def _add_unconfirmed(advice: _Advice, refusal: Refusal, repair: bool) -> None:
+    """For a rule that no dry-run got past."""
+    draft, violation = advice.draft, refusal.violation
     role_request = advice_for_denial(violation.message) if violation.engine == "rbac" else None
-    general = role_request or _not_about_the_pod(violation)
+    general = role_request or remedies.not_about_the_pod(refusal) or _other_container(refusal, draft)
     if general:
-        return [general]
-    if others := other_containers_at_fault(violation, draft):
-        names = ", ".join(others)
-        if draft.purpose == "debug":
-            return [
-                f"the fault is in the existing pod ({names}), not in our container; try kubectl secure shell --like"
-            ]
-        return [
-            f"the offender is {names}, a sidecar that the cluster injected and that we cannot change; "
-            "ask its owners, or opt out with the injector's own label or annotation if you may"
-        ]
-    about = topics(violation)
-    # A rule often lists fields that are already as it wants them. Those that the user can act on matter most.
-    actionable = [topic for topic in about if topic.name in USER_SUPPLIED_TOPICS or was_asked(topic, draft, violation)]
-    hints = [_hint(topic, violation, draft, namespace_ids) for topic in actionable or about]
-    if not repair and not actionable:
-        return ["without --no-repair, a repair would be tried", *hints]
-    if not about and namespace_ids.get("uid") and has_lasting_mounts(draft.pod):
-        hints.append(_namespace_ids_hint(namespace_ids))
-    return hints or [_NO_FIELD_NAMED]
+        advice.sentences.append(general)
+        return
+    if violation.policy_error and repair:
+        advice.sentences.append("no pod that we tried avoids the error; tell the cluster's administrators")
+        return
+    fields = _at_fault(refusal, draft)
+    if not repair and not any(kind.is_users_to_supply for kind in fields):
+        advice.sentences.append("without --no-repair, a repair would be tried")
+    for kind, requirements in fields.items():
+        _add_field(advice, refusal, kind, requirements, repair)
+    others = remedies.other_pointers(refusal)
+    if others:
+        way = _NOT_IN_EPHEMERAL if draft.purpose == "debug" else "--overrides can set that"
+        advice.sentences.append(f"the rule is about {', '.join(map(dotted, others))}; {way}")
+    if not fields and not others:
+        advice.sentences.append(_USE_OVERRIDES if refusal.reported else remedies.NO_FIELD_NAMED)
 
 
-def _hint(topic: Topic, violation: Violation, draft: Draft, namespace_ids: Mapping[str, int]) -> str:
-    flag = _flag(topic, violation)
-    if topic.name in ("labels", "annotations", "env") and (given := asked_entries(topic, draft, violation)):
-        return f"you asked for {', '.join(given)}, so it was left alone; change or drop {flag}"
-    if topic.name in USER_SUPPLIED_TOPICS and flag:
-        return f"{'choose another with' if topic.name in ('image', 'namespace') else 'pass'} {flag}"
-    if was_asked(topic, draft, violation):
-        if topic.name == "resources":
-            sizes = str(draft.asked_main.get("resources"))
-            flag = " and ".join(f"--{name}" for name in ("cpu", "memory") if name in sizes and name in flag)
-        change = f"; change or drop {flag.partition(' or ')[0]}" if flag else ""
-        return f"you asked for this value, by flag, config or --like, so it was left alone{change}"
-    if topic.family == "identity" and namespace_ids.get("uid") and has_lasting_mounts(draft.pod):
-        return _namespace_ids_hint(namespace_ids)
-    if draft.purpose == "debug" and not topic.fields[0].startswith("/spec/containers/0/securityContext"):
-        return "an ephemeral container cannot change that; try kubectl secure shell --like"
-    if draft.purpose == "run" and topic.name in _LONG_RUNNING_HINTS:
-        return _LONG_RUNNING_HINTS[topic.name]
-    if topic.name == "seccomp":
-        return "a repair never weakens seccomp; choose for yourself with --seccomp localhost/PROFILE or --seccomp none"
-    if violation.engine == "quota":
-        return f"ask for what the quota has left with {flag}, or free some: kubectl describe quota {violation.policy}"
-    return f"no value that we may choose passes; pass {flag}" if flag else _USE_OVERRIDES
+def _at_fault(refusal: Refusal, draft: Draft) -> dict[Field, list[Requirement]]:
+    """A rule often names fields in passing. Those for which it gives a key or a value come first."""
+    reported = remedies.reported_fields(refusal)
+    # What the pod does not have cannot be what a ban is about.
+    fields = {
+        kind: found for kind, found in reported.items() if not (remedies.is_ban(found) and kind.is_users_to_supply)
+    }
+    if not dig(draft.asked, "spec", "volumes"):
+        fields = {kind: found for kind, found in fields.items() if kind.option != "mount_words"}
+    for is_chosen in (_is_stated, lambda kind, _: not kind.is_users_to_supply and bool(kind.flag)):
+        chosen = {kind: found for kind, found in fields.items() if is_chosen(kind, found)}
+        if chosen:
+            return chosen
+    return fields
 
 
-def _namespace_ids_hint(namespace_ids: Mapping[str, int]) -> str:
-    flags = " ".join(f"--{setting} {namespace_ids[setting]}" for setting in ("uid", "gid") if setting in namespace_ids)
-    return f"the namespace's other pods pass with {flags}; with a volume mounted, taking on their user is your choice"
+def _is_stated(_: Field, requirements: Iterable[Requirement]) -> bool:
+    return any(each.certainty is Certainty.STATED for each in requirements)
 
 
-def _flag(topic: Topic, violation: Violation) -> str:
-    if topic.name in ("labels", "annotations"):
-        return " ".join(f"--{topic.name} {key}=VALUE" for key in keys(violation, topic.name)) or topic.flag
-    if topic.name == "resources":
-        named = [
-            name for name in ("cpu", "memory") if any(field.endswith(name) for field in resource_fields(violation))
-        ]
-        return " and ".join(f"--{name} AMOUNT" for name in named)
-    return topic.flag
+def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: list[Requirement], repair: bool) -> None:
+    draft, violation = advice.draft, refusal.violation
+    if draft.purpose == "debug" and not kind.in_ephemeral:
+        advice.sentences.append(_NOT_IN_EPHEMERAL)
+    elif not _has_flag(kind, draft) or (kind is names.POD_NAME and draft.purpose != "shell"):
+        is_ours_to_change = draft.purpose in kind.repairs
+        advice.sentences.append(_USE_OVERRIDES if is_ours_to_change and repair else kind.advice or kind.remedy)
+    elif kind.advice or kind.option == "mount_words":
+        advice.sentences.append(f"{kind.remedy}: change or drop {kind.flag}")
+    else:
+        if violation.engine == "quota":
+            advice.sentences.append(
+                f"see what the quota has left, or free some: kubectl describe quota {violation.policy}"
+            )
+        elif not kind.is_users_to_supply and repair:
+            advice.sentences.append("no value that we may choose passes")
+        present = dig(draft.pod, *kind.paths[0].split("/")[1:]) if kind.has_keys else None
+        missing = [each for each in requirements if each.key not in (present or ()) or each.relation is Relation.EQUAL]
+        advice.flags += remedies.flags_for(kind, missing or requirements)
+        advice.has_guess |= not _is_stated(kind, requirements)
+
+
+def _other_container(refusal: Refusal, draft: Draft) -> str | None:
+    """For a refusal that is about a container which is not ours to change. Our own has been tried by now."""
+    ours = [draft.main] if draft.purpose == "debug" else list(containers(draft.pod))
+    # Some rules give the pod's name where others give the container's.
+    named = [name for name in refusal.containers if name != draft.name or name == draft.container]
+    place = re.fullmatch(r"/spec/(\w+)/(\d+)", refusal.container_path)
+    if not named and place and refusal.container_path != CONTAINER:
+        named = [dig(draft.pod, "spec", place[1], int(place[2]), "name") or f"{place[1]}[{place[2]}]"]
+        # Admission may have put its container before ours, so an index proves little where the user can still act.
+        if any(kind.is_users_to_supply or kind.units for kind in remedies.reported_fields(refusal)):
+            return None
+    if not named or any(container["name"] in named for container in ours):
+        return None
+    if draft.purpose == "debug":
+        fault = f"the fault is in the existing pod ({', '.join(named)}), not in our container"
+        return f"{fault}; try kubectl secure shell --like"
+    return (
+        f"the offender is {', '.join(named)}, a sidecar that the cluster injected and that we cannot change; "
+        "ask its owners, or opt out with the injector's own label or annotation if you may"
+    )

@@ -7,10 +7,10 @@ import textwrap
 from dataclasses import dataclass
 
 from kubectl_secure.errors import InputError, UsageError
+from kubectl_secure.refusals.engines.gatekeeper import one_for_each_constraint
 from kubectl_secure.refusals.pasted import find_refusals
-from kubectl_secure.refusals.prose import fields
 from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.advice import remedy
+from kubectl_secure.repair.remedies import pointers, read, remedy
 from kubectl_secure.terminal.console import printable
 
 _MAX_MEBIBYTES = 4
@@ -52,7 +52,8 @@ def explain(text: str) -> list[Explanation]:
     violations = find_refusals(text)
     if not violations:
         raise _no_refusal_error(text)
-    return [Explanation(violation, fields(violation), remedy(violation)) for violation in violations]
+    refusals = map(read, one_for_each_constraint(violations))
+    return [Explanation(refusal.violation, pointers(refusal), remedy(refusal)) for refusal in refusals]
 
 
 def _no_refusal_error(text: str) -> InputError:

@@ -1,213 +1,314 @@
-"""Read a refusal, change the pod, and ask again: a bounded search in which only a dry-run decides."""
+"""Read a refusal, change the pod, and ask again: a bounded search in which only a dry-run decides.
+
+It serves `shell`, `run`, `exec`, `check` and `fix`. A draft's purpose says which fields may change.
+"""
 
 import collections
-import itertools
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice, zip_longest
 
-from kubectl_secure.podspec.draft import Draft
-from kubectl_secure.refusals.prose import topics
+from kubectl_secure.podspec.draft import Draft, lost_confinement
+from kubectl_secure.refusals.reading import Refusal
 from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.changes import apply_plan, describe
-from kubectl_secure.repair.fields.candidates import Candidate, Guess, RepairContext
-from kubectl_secure.repair.proposals import USER_SUPPLIED_TOPICS, fallback_guesses, proposals
-from kubectl_secure.repair.responsibility import was_asked
+from kubectl_secure.repair.attempts import Attempt, Situation, attempts_for, guesses_for_others, suspects
+from kubectl_secure.repair.fields.field import Basis, Field, NamespaceFacts
+from kubectl_secure.repair.fields.resources import for_own_container
+from kubectl_secure.repair.plan import Change, Plan, fingerprint, without
+from kubectl_secure.repair.reduction import Reduction
+from kubectl_secure.repair.trials import Answer, Trials
 
-MAX_TRIES = 40
-MAX_REMOVALS = 24
-MAX_RECURRENCES = 3
+# The dry-runs for finding a pod that passes. Reduction has a limit of its own.
+MAX_SEARCH = 60
+# How many attempts go out side by side. The first for a refusal goes alone, since it usually passes.
+_WIDTHS = (1, 3, 4)
+# Messages that differ only in their numbers count as this many rules at most.
+_MAX_LOOKALIKES = 4
+_HAS_DIGIT = re.compile(r"(?<![\[/\w.-])[\w.-]{0,80}\d[\w.-]{0,80}")
 
-# Gives no violations for a pod that passes, and None for a repaired pod that is invalid or less confined.
-DryRun = Callable[[Draft], list[Violation] | None]
-
-
-@dataclass(frozen=True)
-class Choice:
-    value: Any
-    cause: Violation
-    guessed: bool
-
-
-RepairPlan = dict[str, Choice]
+# Gives each violation's requirements, with what its policy says if that can be read.
+ReadViolations = Callable[[Sequence[Violation]], list[Refusal]]
+_Rule = tuple[str, str, str, int]
 
 
 @dataclass(frozen=True)
-class RepairedDraft:
-    draft: Draft
-    # Each change in words, with the rule that asked for it.
-    repairs: list[tuple[str, Violation]]
+class Outcome:
+    plan: Plan
+    # To the pod with the plan. It was admitted unless `blockers` or `answer.unsupported` says otherwise.
+    answer: Answer
+    # The refusals that no change got past.
+    blockers: list[Refusal] = field(default_factory=list)
+    # Every refusal on the way to the plan, with the plan of the pod that it refused.
+    met: list[tuple[Refusal, Plan]] = field(default_factory=list)
+
+    @property
+    def advice(self) -> list[Change]:
+        return [change for change in self.plan.values() if change.needs_user]
 
 
-class NoRepairFound(Exception):
-    def __init__(self, violations: list[Violation]) -> None:
-        super().__init__()
-        self.violations = violations
+@dataclass
+class _Step:
+    """A pod that was refused, and what is left to try for it."""
+
+    plan: Plan
+    answer: Answer
+    refusals: dict[_Rule, Refusal]
+    parent: "_Step | None"
+    untried: Iterator["_Trial"]
+    rounds: int = 0
+    # The trials that got past one of its refusals, and have not been followed yet.
+    promising: list[tuple[Plan, Answer]] = field(default_factory=list)
+    # One that passes only with a pod that is less confined. It is advice if nothing else passes.
+    loosened: tuple[Plan, Answer] | None = None
+
+    def path(self) -> list["_Step"]:
+        return [*self.parent.path(), self] if self.parent else [self]
 
 
-class DryRunUnsupported(Exception):
-    """Raised by a DryRun when a webhook does not support one. `repaired` is set if the draft has no guess in it."""
-
-    def __init__(self, webhook: Violation) -> None:
-        super().__init__()
-        self.webhook = webhook
-        self.repaired: RepairedDraft | None = None
+@dataclass(frozen=True)
+class _Trial:
+    plan: Plan
+    attempts: dict[_Rule, Attempt]
 
 
-def violation_key(violation: Violation) -> tuple[str, str, str]:
-    """A key that is equal for two violations that differ only in the numbers that they quote."""
-    return violation.engine, violation.policy, re.sub(r"(?<![\[/])\d[\w.]*", "", violation.message)
+class Search:
+    def __init__(
+        self,
+        trials: Trials,
+        read: ReadViolations,
+        facts: NamespaceFacts,
+        *,
+        chosen_user: int | None = None,
+        side_by_side: bool = True,
+    ) -> None:
+        self._trials = trials
+        self._read = read
+        self._facts = facts
+        self._chosen_user = chosen_user
+        self._widths = _WIDTHS if side_by_side else (1,)
+        self._lookalikes: dict[tuple[str, str, str], list[set[str]]] = {}
+        self._refusals: dict[_Rule, Refusal] = {}
+        self._times_refused: collections.Counter[_Rule] = collections.Counter()
+        self._failed: set[tuple[_Rule, object]] = set()
+        self._avoided: set[Field] = set()
+        self._visited: set[str] = set()
 
-
-def _is_cycling(history: list[tuple[RepairPlan, list[Violation]]]) -> bool:
-    """Whether a violation keeps coming back after it was repaired, as when two rules contradict each other."""
-    steps = [set(map(violation_key, violations)) for _, violations in history]
-    recurrences = collections.Counter(key for before, now in itertools.pairwise(steps) for key in now - before)
-    return max(recurrences.values(), default=0) > MAX_RECURRENCES
-
-
-def _fingerprint(draft: Draft) -> str:
-    return json.dumps([draft.pod, draft.via_job], sort_keys=True)
-
-
-class RepairSearch:
-    def __init__(self, base: Draft, dry_run: DryRun, namespace_ids: Callable[[], Mapping[str, int]]) -> None:
-        self._base, self._dry_run, self._namespace_ids = base, dry_run, namespace_ids
-        self._seen: set[str] = set()
-        self._ineffective: set[tuple[object, str]] = set()
-        self._dead_ends: list[Violation] = []
-        self._against_job: list[Violation] = []
-
-    def run(self, violations: list[Violation]) -> RepairedDraft:
-        """`violations` are those of the base draft. It backtracks, since an earlier repair may cause a dead end."""
-        history: list[tuple[RepairPlan, list[Violation]]] = [({}, violations)]
-        self._seen.add(_fingerprint(self._base))
-        tries = 0
-        while history and tries < MAX_TRIES and not _is_cycling(history):
-            plan, violations = history[-1]
-            proposed, candidates = self._next_plan(plan, violations)
-            if not candidates:
-                if self._only_the_user_can_help(plan, violations):
-                    raise NoRepairFound(violations)
-                self._dead_ends += history.pop()[1]
-                if "job" in plan:
-                    self._against_job += violations
-                continue
-            draft, outcome = self._draft(proposed), None
-            if _fingerprint(draft) not in self._seen:
-                self._seen.add(_fingerprint(draft))
-                outcome, tries = self._dry_run_plan(proposed), tries + 1
-            if outcome == []:
-                return self._repaired_draft(self._remove_needless(proposed))
-            unresolved = {violation_key(violation) for violation in outcome or violations}
-            for violation, candidate in candidates:
-                if violation_key(violation) in unresolved:
-                    self._ineffective.add((violation_key(violation), repr(candidate)))
-                    proposed |= {setting: Choice(value, violation, True) for setting, value in candidate.items()}
-            if outcome:
-                history.append((proposed, outcome))
-        raise NoRepairFound(self._most_persistent([violation for _, step in history for violation in step]))
-
-    def _dry_run_plan(self, plan: RepairPlan) -> list[Violation] | None:
-        try:
-            return self._dry_run(self._draft(plan))
-        except DryRunUnsupported as error:
-            if not any(choice.guessed for choice in plan.values()):
-                error.repaired = self._repaired_draft(plan)
-            raise
-
-    def _passes(self, plan: RepairPlan) -> bool:
-        try:
-            return self._dry_run(self._draft(plan)) == []
-        except DryRunUnsupported:
-            return False
-
-    def _draft(self, plan: RepairPlan) -> Draft:
-        return apply_plan(self._base, {setting: choice.value for setting, choice in plan.items()})
-
-    def _next_plan(
-        self, plan: RepairPlan, violations: list[Violation]
-    ) -> tuple[RepairPlan, list[tuple[Violation, Candidate]]]:
-        """Add the next candidate for every topic that is named. Only when none is left, add a fallback guess."""
-        refused, made = self._draft(plan), list[tuple[Violation, Candidate]]()
-        for guessing in (False, True):
-            for violation in violations:
-                context = RepairContext(violation, refused, self._draft(plan), self._namespace_ids)
-                for series in [fallback_guesses(context)] if guessing else proposals(context):
-                    if step := self._next_candidate(plan, violation, series):
-                        plan = step[0]
-                        made.append((violation, step[1]))
-                if guessing and made:
-                    break
-            if made:
+    def run(self) -> Outcome:
+        """Depth first. It steps back from a dead end only if an earlier change may have led there."""
+        [first] = self._trials.ask([{}])
+        step: _Step | None = self._step({}, first, None)
+        dead_ends: list[_Step] = []
+        while step:
+            if step.promising:
+                plan, answer = step.promising.pop(0)
+                if not answer.violations:
+                    outcome = self._finish(plan, answer, step)
+                    if outcome:
+                        return outcome
+                elif fingerprint(self._trials.draft(plan)) not in self._visited:
+                    step = self._step(plan, answer, step)
+            elif self._trials.dry_runs >= MAX_SEARCH:
+                dead_ends.append(
+                    max(step.path(), key=lambda each: max(map(self._times_refused.__getitem__, each.refusals)))
+                )
                 break
-        return plan, made
+            elif not self._try_next(step):
+                if step.loosened:
+                    step.promising, step.loosened = [step.loosened], None
+                    continue
+                dead_ends.append(step)
+                step = step.parent if self._may_follow_from_changes(step) else None
+        return _stuck(next((end for end in dead_ends if not _follows_from_guess(end)), dead_ends[0]))
 
-    def _next_candidate(
-        self, plan: RepairPlan, violation: Violation, series: Iterator[Candidate]
-    ) -> tuple[RepairPlan, Candidate] | None:
-        before = _fingerprint(self._draft(plan))
-        for candidate in series:
-            if (violation_key(violation), repr(candidate)) not in self._ineffective:
-                changed = {
-                    setting: value
-                    for setting, value in candidate.items()
-                    if setting not in plan or plan[setting].value != value
-                }
-                after = plan | {
-                    setting: Choice(value, violation, isinstance(candidate, Guess))
-                    for setting, value in changed.items()
-                }
-                if _fingerprint(self._draft(after)) != before:
-                    return after, candidate
-        return None
+    def _step(self, plan: Plan, answer: Answer, parent: _Step | None) -> _Step:
+        draft = self._trials.draft(plan)
+        self._visited.add(fingerprint(draft))
+        refusals = {}
+        for refusal in self._read(answer.violations):
+            rule = self._rule(refusal.violation, draft)
+            # A rule keeps the one Refusal that its changes point to, and takes on the latest numbers.
+            known = self._refusals.setdefault(rule, refusal)
+            known.alternatives[:] = [
+                {term: [for_own_container(each, draft) for each in found] for term, found in way.items()}
+                for way in refusal.alternatives
+            ]
+            refusals[rule] = known
+        return _Step(plan, answer, refusals, parent, self._trials_for(plan, refusals))
 
-    def _only_the_user_can_help(self, plan: RepairPlan, violations: list[Violation]) -> bool:
-        touched = {topic.name for choice in plan.values() if not choice.guessed for topic in topics(choice.cause)}
-        return any(
-            topic.name not in touched
-            and (topic.name in USER_SUPPLIED_TOPICS or was_asked(topic, self._base, violation))
-            for violation in violations
-            for topic in topics(violation)
+    def _rule(self, violation: Violation, draft: Draft) -> _Rule:
+        """Equal for two violations whose messages differ only in the numbers that they repeat from the pod."""
+        wording = (violation.engine, violation.policy, _HAS_DIGIT.sub("", violation.message))
+        numbers = set(_HAS_DIGIT.findall(violation.message))
+        known = self._lookalikes.setdefault(wording, [])
+        sent = set(_HAS_DIGIT.findall(fingerprint(draft)))
+        for index, earlier in enumerate(known):
+            differing = {re.sub(r"[a-z.]+$", "", number) for number in numbers - earlier - sent} - sent
+            if not differing or violation.complete or index + 1 == _MAX_LOOKALIKES:
+                return (*wording, index)
+        known.append(numbers)
+        return (*wording, len(known) - 1)
+
+    def _trials_for(self, plan: Plan, refusals: dict[_Rule, Refusal]) -> Iterator[_Trial]:
+        """Each takes the next attempt for every refusal. Of the refusals that are alternatives, it takes only one."""
+        # What was changed for a rule that still refuses has not helped.
+        causes = list(refusals.values())
+        plan = without(
+            plan, [slot for slot, change in plan.items() if change.cause in causes and _is_uncertain(change)]
         )
+        plan = {
+            slot: replace(change, may_be_needless=True) if change.cause in causes else change
+            for slot, change in plan.items()
+        }
+        series = [self._attempts(rule, plan) for rule, each in refusals.items() if not each.violation.is_alternative]
+        alternatives = [self._attempts(rule, plan) for rule, each in refusals.items() if each.violation.is_alternative]
+        series.append(each for each in chain.from_iterable(zip_longest(*alternatives)) if each)
+        for chosen in zip_longest(*series):
+            attempts = dict(filter(None, chosen))
+            changed = plan
+            for attempt in attempts.values():
+                changed = self._with_attempt(changed, attempt)
+            yield _Trial(changed, attempts)
 
-    def _most_persistent(self, unfinished: list[Violation]) -> list[Violation]:
-        """The violations that recurred most often, and those about the same fields, with which they may conflict."""
-        unresolved = self._dead_ends + unfinished
-        counts = collections.Counter(map(violation_key, unresolved))
-        # The wording that is kept is the earliest in the history, which is about the pod nearest to the user's.
-        distinct = {violation_key(violation): violation for violation in [*unfinished[::-1], *self._dead_ends]}
-        worst = [violation for key, violation in distinct.items() if counts[key] == max(counts.values())]
-        shared = {topic for violation in worst for topic in topics(violation)}
-        related = [violation for violation in distinct.values() if shared & set(topics(violation))]
-        one_each: dict[str, Violation] = {}
-        for violation in [*worst, *related, *self._against_job[:1]]:
-            one_each.setdefault(violation.rule, violation)
-        return worst + [violation for violation in one_each.values() if violation not in worst]
+    def _attempts(self, rule: _Rule, plan: Plan) -> Iterator[tuple[_Rule, Attempt]]:
+        """Those that change the pod, and have not failed for this rule before."""
+        refusals = list(self._refusals.values())
+        situation = Situation(
+            self._trials.base, plan, refusals, self._facts, self._chosen_user, frozenset(self._avoided)
+        )
+        seen = {fingerprint(situation.draft)}
+        for attempt in attempts_for(self._refusals[rule], situation):
+            result = fingerprint(self._trials.draft(self._with_attempt(plan, attempt)))
+            if result not in seen and (rule, _signature(attempt)) not in self._failed:
+                seen.add(result)
+                yield rule, attempt
 
-    def _remove_needless(self, plan: RepairPlan) -> RepairPlan:
-        """Remove each guess that the pod passes without. For the long-running pod of `run`, try every change."""
-        removable = [setting for setting, choice in plan.items() if choice.guessed or self._base.purpose == "run"]
-        removable.sort(key=lambda setting: setting.startswith("requests"))
-        for setting in removable[:MAX_REMOVALS]:
-            # A limit with no request would become the request, and /tmp stays writable under a read-only root.
-            limit = plan.get(setting.replace("requests", "limits")) if setting.startswith("requests") else None
-            if setting != "scratch" and not (limit and limit.value):
-                smaller = {other: choice for other, choice in plan.items() if other != setting}
-                same = _fingerprint(self._draft(smaller)) == _fingerprint(self._draft(plan))
-                if same or self._passes(smaller):
-                    plan = smaller
+    def _with_attempt(self, plan: Plan, attempt: Attempt) -> Plan:
+        plan = without(plan, [slot for slot in attempt.takes_back if slot in plan])
+        for change in attempt.changes:
+            violation = change.cause.violation
+            if violation.is_alternative:
+                plan = {slot: each for slot, each in plan.items() if not _is_other_alternative(each, violation)}
+            earlier = plan.get(change.slot)
+            if earlier and earlier.effect == change.effect:
+                continue
+            is_required = violation.complete or (change.cause.is_exact and len(change.cause.alternatives) == 1)
+            is_certain = change.basis is not Basis.GUESS and (len(attempt.changes) == 1 or is_required)
+            plan[change.slot] = replace(change, may_be_needless=not is_certain, replaced=earlier)
         return plan
 
-    def _repaired_draft(self, plan: RepairPlan) -> RepairedDraft:
-        draft = self._draft(plan)
-        changes: dict[str, tuple[list[str], Violation]] = {}
-        for setting, choice in plan.items():
-            without = self._draft({other: each for other, each in plan.items() if other != setting})
-            read_only = setting == "scratch" and "readOnlyRoot" in plan and self._base.purpose != "debug"
-            if _fingerprint(without) != _fingerprint(draft) or (read_only and choice.value is None):
-                words = describe(setting, choice.value)
-                changes.setdefault(choice.cause.rule, ([], choice.cause))[0].append(words)
-        return RepairedDraft(draft, [(", ".join(words), cause) for words, cause in changes.values()])
+    def _try_next(self, step: _Step) -> bool:
+        """False when nothing is left to try."""
+        width = self._widths[min(step.rounds, len(self._widths) - 1)]
+        trials = list(islice(step.untried, min(width, MAX_SEARCH - self._trials.dry_runs)))
+        step.rounds += 1
+        for trial, answer in zip(trials, self._trials.ask([trial.plan for trial in trials]), strict=True):
+            if answer.failure and not step.promising:
+                raise answer.failure
+            self._judge(step, trial, answer)
+        # A pod that passes as a repair ends the search, whatever else got further.
+        step.promising.sort(key=lambda found: not _is_repair(*found))
+        return bool(trials)
+
+    def _judge(self, step: _Step, trial: _Trial, answer: Answer) -> None:
+        draft = self._trials.draft(trial.plan)
+        still = {self._rule(violation, draft) for violation in answer.violations}
+        self._times_refused.update(still)
+        is_answered = answer.stored is not None or answer.unsupported or answer.violations
+        for rule, attempt in trial.attempts.items():
+            if rule in still or not is_answered:
+                self._failed.add((rule, _signature(attempt)))
+            elif attempt.takes_back:
+                self._avoided |= {field for field, _ in attempt.takes_back if field in step.refusals[rule].reported}
+        if answer.stored is not None:
+            plan = self._with_loosening_as_advice(trial.plan, answer)
+            if plan is trial.plan:
+                step.promising.append((plan, answer))
+            elif plan:
+                step.loosened = step.loosened or (plan, answer)
+        elif is_answered and step.refusals.keys() & trial.attempts.keys() - still:
+            step.promising.append((trial.plan, answer))
+
+    def _with_loosening_as_advice(self, plan: Plan, answer: Answer) -> Plan | None:
+        """A field that was left to the server, and that it did not fill in, is the user's to give up, if a flag can."""
+        draft = self._trials.draft(plan)
+        lost = lost_confinement(self._trials.base, answer.stored or draft.pod, draft.container)
+        unset = [change for change in plan.values() if change.value is None and change.field.has_two_levels]
+        if "runAsUser" not in lost and any(change.basis is Basis.STATED for change in unset):
+            lost.discard("runAsGroup")  # A server that assigns the user has said that the group goes with it.
+        if not lost or draft.purpose == "workload":
+            return plan
+        advice = [change for change in unset if change.field.flag_value and change.field.flag_value(None)]
+        if lost == {"runAsGroup"} or not advice:
+            return None
+        return plan | {change.slot: replace(change, needs_user=True) for change in advice}
+
+    def _finish(self, plan: Plan, answer: Answer, step: _Step) -> Outcome | None:
+        met = _met(step)
+        if answer.unsupported:
+            return Outcome(plan, answer, met=met)
+        situation = Situation(self._trials.base, {}, list(self._refusals.values()), self._facts, self._chosen_user)
+
+        def passes(smaller: Plan, its_answer: Answer) -> bool:
+            if its_answer.stored is None:
+                return False
+            judged = self._with_loosening_as_advice(smaller, its_answer)
+            return judged is not None and judged == smaller
+
+        plan = Reduction(self._trials, situation, passes, max(self._widths)).run(plan)
+        # A webhook that timed out may have let the pod through. A repair is checked by its create, and advice here.
+        is_advice = any(change.needs_user for change in plan.values()) and self._trials.base.purpose != "workload"
+        [answer] = self._trials.ask([plan], again=is_advice)
+        if answer.failure:
+            raise answer.failure
+        return None if answer.stored is None else Outcome(plan, answer, met=met)
+
+    def _may_follow_from_changes(self, step: _Step) -> bool:
+        if step.parent and any(not answer.violations for _, answer in step.parent.promising):
+            return True
+        for refusal in step.refusals.values():
+            has_guesses = not refusal.is_exact and guesses_for_others(refusal, step.plan)
+            if suspects(refusal, step.plan) or has_guesses or refusal.violation.is_alternative:
+                return True
+        # A rule that came back was hidden for a while by another.
+        return any(step.refusals.keys() & earlier.refusals.keys() for earlier in step.path()[:-1])
+
+
+def _signature(attempt: Attempt) -> object:
+    return frozenset(change.effect for change in attempt.changes), attempt.takes_back
+
+
+def _is_uncertain(change: Change) -> bool:
+    return change.basis is Basis.GUESS or (change.needs_user and change.basis is not Basis.STATED)
+
+
+def _is_other_alternative(change: Change, violation: Violation) -> bool:
+    return change.cause.violation.is_alternative and change.cause.violation.policy != violation.policy
+
+
+def _is_repair(plan: Plan, answer: Answer) -> bool:
+    return answer.stored is not None and not any(change.needs_user for change in plan.values())
+
+
+def _follows_from_guess(step: _Step) -> bool:
+    """Whether all of its refusals are about a value that we guessed, and so say nothing about the user's pod."""
+    return all(
+        any(each.basis is Basis.GUESS for each in suspects(refusal, step.plan)) for refusal in step.refusals.values()
+    )
+
+
+def _met(step: _Step) -> list[tuple[Refusal, Plan]]:
+    first_met: dict[Refusal, Plan] = {}
+    for each in step.path():
+        for refusal in each.refusals.values():
+            first_met.setdefault(refusal, each.plan)
+    return list(first_met.items())
+
+
+def _stuck(step: _Step) -> Outcome:
+    """A rule for which the same field was changed is reported too, since the two may contradict each other."""
+    blockers = list(step.refusals.values())
+    for refusal in step.refusals.values():
+        blockers += [change.cause for change in suspects(refusal, step.plan)]
+    plan = without(step.plan, [slot for slot, change in step.plan.items() if change.cause in blockers])
+    return Outcome(plan, step.answer, list(dict.fromkeys(blockers)), _met(step))

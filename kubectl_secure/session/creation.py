@@ -14,7 +14,8 @@ from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.job import is_unschedulable_trial, trial_job_for, trial_pods
 from kubectl_secure.podspec.volumes import writable_storage
-from kubectl_secure.repair.admission import failure_for_write, submit
+from kubectl_secure.repair.admission import WriteRefused, failure_for_write
+from kubectl_secure.repair.submit import submit
 
 JOB_POD_SECONDS = 60.0
 # Admission gave up before anything was stored, so asking again cannot make a second pod.
@@ -75,7 +76,9 @@ def create_trial_job(client: Client, draft: Draft, manager: str) -> Object:
     for pod in trial_pods(draft.pod):
         try:
             if is_unschedulable_trial(submit(client, replace(draft, pod=pod), dry_run=True).body):
-                return client.write("POST", jobs, trial_job_for(pod), dry_run=False, manager=manager).body
+                return client.write(
+                    "POST", jobs, trial_job_for(pod, draft.job_spec), dry_run=False, manager=manager
+                ).body
         except ApiError as error:
             reason = error.message
     raise Unavailable(
@@ -104,7 +107,9 @@ def pod_of_job(client: Client, job: Object, draft: Draft) -> Object:
         if pause > 0.2:
             about_job = {"fieldSelector": f"involvedObject.uid={uid},reason=FailedCreate"}
             for event in client.visible_items(api_path("events", draft.namespace), about_job):
-                raise failure_for_write(ApiError.relayed(403, event["message"]), draft)
+                refusal = failure_for_write(ApiError.relayed(403, event["message"]), draft)
+                # The Job exists and its controller keeps trying, so another one could run the command twice.
+                raise refusal.failure if isinstance(refusal, WriteRefused) else refusal
         time.sleep(pause)
         pause = min(pause * 1.5, 1.0)
     raise Unavailable(f"Job {name} made no pod in {JOB_POD_SECONDS:g} s")

@@ -21,7 +21,9 @@ from kubectl_secure.podspec.options import PodOptions
 from kubectl_secure.podspec.scripts import LEASE_SECONDS, script_command
 from kubectl_secure.rbac.permissions import allowed, may_stream, missing_permission_error
 from kubectl_secure.rbac.roles import Permission
-from kubectl_secure.repair.admission import Admission, failure_for_write, submit
+from kubectl_secure.repair.admission import failure_for_write
+from kubectl_secure.repair.admitted import Admission
+from kubectl_secure.repair.submit import submit
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import DryRun, Session, UserCommand
 from kubectl_secure.session.new_container import CommandLaunch, run_in_new_container

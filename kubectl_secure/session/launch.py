@@ -18,7 +18,8 @@ from kubectl_secure.podspec.draft import Draft, with_our_user
 from kubectl_secure.podspec.hardening import NONROOT_ID
 from kubectl_secure.podspec.volumes import claim_names, refuse_unchosen_regrouping
 from kubectl_secure.rbac.identity import owner_hash
-from kubectl_secure.repair.admission import Admission, admit
+from kubectl_secure.repair.admission import WriteRefused, admit
+from kubectl_secure.repair.admitted import Admission
 from kubectl_secure.session import creation, diagnosis
 from kubectl_secure.session.context import Session
 from kubectl_secure.session.watch import ContainerStartup, PodWatch
@@ -27,6 +28,7 @@ from kubectl_secure.terminal.console import console
 T = TypeVar("T")
 L = TypeVar("L", bound="Launch")
 REMOVAL_SECONDS = 20.0
+MAX_CREATES = 4
 
 
 class Launch(ABC):
@@ -35,6 +37,7 @@ class Launch(ABC):
     def __init__(self, session: Session) -> None:
         self.session = session
         self.client = session.client
+        self._refused_writes: list[WriteRefused] = []
 
     def __enter__(self: L) -> L:
         return self
@@ -45,7 +48,7 @@ class Launch(ABC):
     def admit(self, draft: Draft) -> Admission:
         """Send the draft as a dry-run, and repair it until it passes."""
         self.session.report.namespace = draft.namespace
-        admission = admit(self.client, draft, repair=self.session.options.repair)
+        admission = admit(self.client, draft, repair=self.session.options.repair, refused=self._refused_writes)
         self.session.report.record(admission)
         return admission
 
@@ -55,6 +58,22 @@ class Launch(ABC):
         for change in self.session.report.mutations:
             console.note(f"the server {change}")
         return returned
+
+    def start(self, draft: Draft) -> tuple[Draft, ContainerStartup]:
+        """Get the draft admitted and create it. Gives it as it was created.
+
+        A policy may refuse the create after its dry-run has passed: it was in audit mode a moment ago, or its webhook
+        had timed out. Nothing has been created then, and the search goes on.
+        """
+        while True:
+            admission = self.admit(draft)
+            try:
+                return admission.draft, self.create(admission.draft)
+            except WriteRefused as refusal:
+                self._refused_writes.append(refusal)
+                may_resume = admission.is_judged and self.session.options.repair
+                if not may_resume or len(self._refused_writes) == MAX_CREATES:
+                    raise
 
     @abstractmethod
     def create(self, draft: Draft) -> ContainerStartup: ...

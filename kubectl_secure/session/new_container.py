@@ -43,8 +43,7 @@ def run_in_new_container(launch: CommandLaunch, draft: Draft, wrapper: Wrapper) 
     # The streams close last, so that no command takes that for the end of its input.
     with contextlib.ExitStack() as streams, launch:
         while True:
-            admitted = launch.admit(draft).draft
-            startup = launch.create(admitted)
+            admitted, startup = launch.start(draft)
             try:
                 return _run_command(launch, admitted, startup, wrapper, streams)
             except diagnosis.ImageUserRefused as refusal:

@@ -11,7 +11,7 @@ from kubectl_secure.errors import Failure, UsageError
 from kubectl_secure.terminal.console import console
 
 if TYPE_CHECKING:
-    from kubectl_secure.repair.admission import Admission
+    from kubectl_secure.repair.admitted import Admission
 
 FORMAT_VERSION = 1
 

@@ -82,8 +82,7 @@ def run_attached(session: Session, draft: Draft, service: Object | None, *, tty:
 def _start(launch: PodLaunch, draft: Draft) -> ContainerStartup:
     """Get the pod admitted, create it, and wait for its container."""
     while True:
-        admitted = launch.admit(draft).draft
-        startup = launch.create(admitted)
+        admitted, startup = launch.start(draft)
         try:
             startup.wait(startup.has_started_or_is_hidden)
         except diagnosis.ImageUserRefused as refusal:

@@ -24,7 +24,7 @@ from kubectl_secure.podspec.workload_copy import Original
 from kubectl_secure.rbac.identity import owner_hash
 from kubectl_secure.rbac.permissions import may_stream, missing_permission_error
 from kubectl_secure.rbac.roles import Permission
-from kubectl_secure.repair.admission import Admission
+from kubectl_secure.repair.admitted import Admission
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import DryRun, Session, UserCommand
 from kubectl_secure.session.launch import LiveFacts, PodLaunch

@@ -3,6 +3,7 @@
 import re
 
 from kubectl_secure.refusals.engines.syntax import field_errors, one_line
+from kubectl_secure.refusals.requirement import Requirement, only
 from kubectl_secure.refusals.violation import Violation
 
 _HEAD = re.compile(
@@ -18,5 +19,9 @@ def parse(text: str) -> list[Violation]:
         return []
     errors = field_errors(text[head.end() :])
     if not errors:
-        return [Violation("psp", "", "neither you nor the pod's service account may use any policy")]
-    return [Violation("psp", "", error.message, (error.path,)) for error in errors]
+        return [
+            Violation(
+                "psp", "", "neither you nor the pod's service account may use any policy", complete=True, is_formal=True
+            )
+        ]
+    return [Violation("psp", "", error.message, only(Requirement(error.path)), complete=True) for error in errors]

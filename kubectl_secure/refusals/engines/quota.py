@@ -5,12 +5,15 @@ from decimal import Decimal
 
 from kubectl_secure.objects.quantity import RESOURCES, parse_quantity
 from kubectl_secure.refusals.engines.syntax import one_line
-from kubectl_secure.refusals.violation import Bound, Violation
+from kubectl_secure.refusals.requirement import Relation, Requirement, only
+from kubectl_secure.refusals.violation import Violation
+from kubectl_secure.refusals.vocabulary import CONTAINER
 
 _HEAD = re.compile(
     r"(?:failed|exceeded) quota: (?P<quota>[a-z0-9.-]{1,253})"
     r"|insufficient quota to |(?P<outage>status unknown for quota)"
 )
+_SCOPE_FIELDS = {"PriorityClass": "/spec/priorityClassName", "Terminating": "/spec/activeDeadlineSeconds"}
 _QUOTA_KEY = re.compile(r"(?<![\w./-])[\w./-]+")
 
 
@@ -21,7 +24,10 @@ def parse(text: str) -> list[Violation]:
         return []
     message = text[head.start() :]
     quota = head["quota"] or ""
-    return [Violation("quota", quota, message, _paths(message), _bounds(message), outage=bool(head["outage"]))]
+    requirements = only(*_unspecified(message), *_room_left(message), *_scopes(message))
+    return [
+        Violation("quota", quota, message, requirements, complete=True, is_formal=True, outage=bool(head["outage"]))
+    ]
 
 
 def exceeds_whole_quota(message: str) -> bool:
@@ -35,28 +41,28 @@ def exceeds_whole_quota(message: str) -> bool:
     return False
 
 
-def _paths(message: str) -> tuple[str, ...]:
-    unspecified = _QUOTA_KEY.findall(message.partition("must specify")[2])
-    paths = []
-    for key in unspecified or _amounts(message, "requested"):
-        field = _resource_field(key)
-        if field:
-            paths.append(f"/spec/containers/0/resources/{field.replace('.', '/')}")
-    return tuple(dict.fromkeys(paths))
+def _unspecified(message: str) -> list[Requirement]:
+    paths = map(_resource_path, _QUOTA_KEY.findall(message.partition("must specify")[2]))
+    return [Requirement(path, Relation.PRESENT) for path in dict.fromkeys(paths) if path]
 
 
-def _bounds(message: str) -> tuple[Bound, ...]:
-    """What the quota has left is the most that the pod may ask for."""
+def _room_left(message: str) -> list[Requirement]:
     used_amounts = _amounts(message, "used")
     limits = _amounts(message, "limited")
     bounds = []
     for key, requested in _amounts(message, "requested").items():
-        field = _resource_field(key)
+        path = _resource_path(key)
         used = used_amounts.get(key)
         limit = limits.get(key)
-        if field and used is not None and limit is not None:
-            bounds.append(Bound(field, limit - used, is_maximum=True, observed=requested))
-    return tuple(bounds)
+        if path and used is not None and limit is not None:
+            bounds.append(Requirement(path, Relation.AT_MOST, limit - used, observed=requested, temporary=True))
+    return bounds
+
+
+def _scopes(message: str) -> list[Requirement]:
+    """The server may be set up to admit pods of some scopes only where a quota covers them."""
+    listed = message.partition("to match these scopes")[2]
+    return [Requirement(path) for scope, path in _SCOPE_FIELDS.items() if scope in listed]
 
 
 def _amounts(message: str, heading: str) -> dict[str, Decimal | None]:
@@ -70,10 +76,10 @@ def _amounts(message: str, heading: str) -> dict[str, Decimal | None]:
     return amounts
 
 
-def _resource_field(key: str) -> str | None:
+def _resource_path(key: str) -> str | None:
     """The container's field that a quota's key counts, such as `limits.cpu`. A bare resource means its request."""
     field = key if "." in key else f"requests.{key}"
     section, _, resource = field.partition(".")
     if section in ("requests", "limits") and resource in RESOURCES:
-        return field
+        return f"{CONTAINER}/resources/{section}/{resource}"
     return None

@@ -9,4 +9,4 @@ def parse(text: str) -> list[Violation]:
     denial = parse_denial(one_line(text))
     if not denial:
         return []
-    return [Violation("rbac", "", denial.text)]
+    return [Violation("rbac", "", denial.text, complete=True, is_formal=True)]

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from kubectl_secure.objects.kinds import RUNNING_KINDS
+from kubectl_secure.refusals.requirement import Relation, Requirement
 
 _WEBHOOK = re.compile(r'admission\s+webhook\s+"([^"\s]{1,300})"\s+denied\s+the\s+request:?')
 _PATH = r"(?:pod\.|\.)?(?:spec|metadata|containers|initContainers|ephemeralContainers|capabilities)[\w./\[\]-]{0,300}"
@@ -13,6 +14,8 @@ _FIELD_ERROR = re.compile(
 )
 # An index or key in brackets, or a field's name.
 _PATH_PART = re.compile(r"\[([^\[\]]*)\]|([^.\[\]]+)")
+# As CEL and JMESPath say it.
+_MISSING_KEY = re.compile(r'(?:no such key: |Unknown key ")([\w-]{1,63})')
 _TEMPLATE_POINTERS = ["/" + "/".join(kind.template_path) for kind in RUNNING_KINDS if kind.template_path]
 
 
@@ -42,6 +45,13 @@ def split_at_names(pattern: re.Pattern[str], text: str) -> list[tuple[str, str]]
     return list(zip(parts[1::2], parts[2::2], strict=True))
 
 
+def missing_fields(error: str) -> list[Requirement]:
+    """The field that an expression read and the pod lacks. Only its own name is known, and not its parents'."""
+    names = _MISSING_KEY.findall(error)
+    paths = (f"/spec/resources/{name}" if name in ("limits", "requests") else f"/spec/{name}" for name in names)
+    return [Requirement(path, Relation.PRESENT) for path in paths]
+
+
 def relative_to_pod(pointer: str) -> str:
     """A pointer into a workload becomes one into its pod template."""
     for prefix in _TEMPLATE_POINTERS:
@@ -58,7 +68,9 @@ def field_path_to_pointer(path: str) -> str:
         parts.insert(2, "securityContext")
         parts.insert(0, "spec")
     pointer = "".join("/" + part.replace("~", "~0").replace("/", "~1") for part in parts)
-    return relative_to_pod(pointer.replace("/securityContext/securityContext", "/securityContext"))
+    pointer = pointer.replace("/securityContext/securityContext", "/securityContext")
+    # The server's internal type has these in the securityContext, and the API has them beside it.
+    return relative_to_pod(re.sub(r"/securityContext(?=/host(?:Users|Network|PID|IPC)$)", "", pointer))
 
 
 def field_errors(text: str) -> list[FieldError]:

@@ -20,7 +20,7 @@ def parse_outage(text: str) -> list[Violation]:
     match = _OUTAGE.search(text)
     if not match:
         return []
-    return [Violation("webhook", match[1] or match[2], text[match.start() :], outage=True)]
+    return [Violation("webhook", match[1] or match[2], text[match.start() :], is_formal=True, outage=True)]
 
 
 def parse(text: str) -> list[Violation]:

@@ -1,1 +1,1 @@
-"""A file for each group of fields. Each repair yields its candidates, best first, to be tried by dry-run."""
+"""One record for each field that a refusal can be about. `table.py` lists them all."""

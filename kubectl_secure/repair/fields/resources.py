@@ -1,179 +1,276 @@
 """Requests and limits: present, absent, within bounds, equal, or in a ratio."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import NamedTuple
 
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.objects.quantity import format_quantity, parse_quantity
 from kubectl_secure.podspec.draft import Draft
-from kubectl_secure.refusals.prose import MAX_READ, resource_fields
-from kubectl_secure.refusals.violation import Bound
-from kubectl_secure.repair.fields.candidates import Candidate, RepairContext
+from kubectl_secure.refusals.numbers import Unit
+from kubectl_secure.refusals.reading import by_field
+from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement
+from kubectl_secure.refusals.vocabulary import CONTAINER
+from kubectl_secure.repair.editor import Editor, put
+from kubectl_secure.repair.fields.field import NEW_PODS, Basis, Candidate, Field, Guessing, Question
+from kubectl_secure.repair.fields.ranking import bounds, most_certain, values_with
 
-# A small request, so that the pod fits anywhere, and a limit that leaves room to work.
-DEFAULT_SIZES = {
-    "requests.cpu": "100m",
-    "requests.memory": "128Mi",
-    "requests.ephemeral-storage": "128Mi",
-    "limits.cpu": "500m",
-    "limits.memory": "512Mi",
-    "limits.ephemeral-storage": "1024Mi",
-}
-# For a rule that has a range and does not give it: the nearest to the default first, each as request and limit.
-_SIZES_TO_TRY = {
-    "cpu": ("250m", "500m", "100m", "1000m", "50m", "10m", "2000m"),
-    "memory": ("256Mi", "512Mi", "128Mi", "1024Mi", "64Mi", "32Mi", "2048Mi"),
-    "ephemeral-storage": ("512Mi", "256Mi", "100Mi", "2048Mi", "50Mi"),
-}
-# Below these a container does not start, or not in good time.
-_SMALLEST: dict[str, dict[str, Decimal]] = {
-    "requests": {},
-    "limits": {"cpu": Decimal("0.01"), "memory": Decimal(12 * 2**20)},
-}
-_QUANTITY = re.compile(r"(?<![\w./-])\d{1,12}(?:\.\d{1,6})? ?(?:[KMGT]i|[mkMGT])?(?:B\b)?(?![\w/-])")
-_BANNED = re.compile(
-    r"\b(?:not|never) (?:be |allowed to )?(?:define|set|specify|have|use|declare)\b"
-    r"(?! (?:or|to|more|a (?:cpu|memory) \w+ (?:above|over)))"
-    r"|limits? (?:are|is) (?:not allowed|forbidden|banned|disallowed|prohibited)"
-    r"|remove|!has\(|must be (?:unset|omitted)",
-    re.IGNORECASE,
-)
-_EQUAL = re.compile(r"\bequal|\bsame\b|\bmatch|guaranteed|==", re.IGNORECASE)
-_RATIO = re.compile(
-    r"ratio\D{0,40}(\d{1,6}(?:\.\d{1,6})?(?-i:m\b)?)|(\d{1,6}(?:\.\d{1,6})?) ?(?:x|times)\b", re.IGNORECASE
+_MI = Decimal(2**20)
+_MAX_FROM_TEXT = 3
+_SIDES = ("requests", "limits")
+# Words that are about both CPU and memory.
+_GENERAL_WORDS = (
+    r"resource (?:limit|request|requirement)|limits|requests and|qos|best-?effort|burstable|guaranteed|resources"
 )
 
 
-def amount(draft: Draft, field: str) -> Decimal | None:
-    return parse_quantity(dig(draft.main, "resources", *field.split(".", 1)))
+class Sizes(NamedTuple):
+    request: Decimal | None
+    limit: Decimal | None
 
 
-def repair_resources(context: RepairContext) -> Iterator[Candidate]:
-    violation, draft = context.violation, context.draft
-    fields = [field for field in resource_fields(violation) if field in DEFAULT_SIZES]
-    resources = list(dict.fromkeys(field.partition(".")[2] for field in fields))
-    text = violation.evidence + " " + violation.message[:MAX_READ]
-    if violation.bounds:
+@dataclass(frozen=True)
+class _Resource:
+    name: str
+    unit: Unit
+    # A small request, so that the pod fits anywhere, and a limit that leaves room to work.
+    request: Decimal
+    limit: Decimal
+    # For a rule that has a range and does not give it.
+    sizes_to_try: tuple[Decimal, ...]
+    # Under a smaller limit a container does not start, or not in good time.
+    smallest_limit: Decimal
+    # The smallest difference that we write, and what a number with no unit most likely counts.
+    step: Decimal
+    bare_unit: Decimal
+    # What happens to a container that goes over its limit, if it is more than being slowed.
+    over_limit: str = ""
+
+    def sizes_in(self, container: object) -> Sizes:
+        return Sizes(*(parse_quantity(dig(container, "resources", side, self.name)) for side in _SIDES))
+
+    def candidates(self, question: Question) -> Iterator[Candidate]:
+        field = _FIELDS[self.name]
+        own = most_certain(question.own) + [each for each in question.own if each.value is None]
+        standing = by_field(question.facts.standing_requirements(), [field]).get(field, [])
+        others = [*question.others, *standing]
+        current = self.sizes_in(question.draft.main)
+        asked = self.sizes_in(question.draft.asked_main)
         # What is free in a quota today says nothing about what a long-running pod needs.
-        if violation.engine != "quota" or draft.purpose != "run":
-            yield _merged(_within(context, bound) for bound in violation.bounds if bound.field in DEFAULT_SIZES)
-        return
-    missing = [field for field in fields if amount(draft, field) is None]
-    if ratio := _RATIO.search(text):
-        for lower_the_limit in (False, True):
-            factor = max(parse_quantity(ratio[1] or ratio[2]) or Decimal(), Decimal(1))
-            yield _merged(_in_ratio(draft, resource, factor, lower_the_limit) for resource in resources)
-    elif not missing and _BANNED.search(text):
-        yield Candidate(dict.fromkeys(fields))
-    else:
-        yield from _stated(draft, fields, text)
-    if missing:
-        yield _merged(_sized(draft, field, _default_size(draft, field)) for field in missing)
-    if violation.engine in ("quota", "limitrange"):
-        return
-    equal = [_merged(_equal(draft, resource, side) for resource in resources) for side in ("limits", "requests")]
-    if _EQUAL.search(text) or ratio:
-        yield from equal
-    for step in range(len(_SIZES_TO_TRY["cpu"])):
-        sizes = {
-            resource: _SIZES_TO_TRY[resource][step] for resource in resources if step < len(_SIZES_TO_TRY[resource])
-        }
-        yield _merged(_at(draft, field, sizes) for field in fields)
-    yield from equal
-    yield Candidate(dict.fromkeys(field for field in fields if field.startswith("limits")))
-    yield Candidate(dict.fromkeys(f"{side}.{resource}" for side in ("limits", "requests") for resource in resources))
+        needs_user = question.draft.purpose == "run" and any(each.temporary for each in own)
+        basis = Basis.DEFAULT
+        if any(each.value is not None for each in own):
+            basis = (
+                Basis.STATED if all(each.certainty is Certainty.STATED for each in most_certain(own)) else Basis.GUESS
+            )
 
+        usual = Sizes(current.request or self.request, current.limit or self.limit)
+        named = self._named_sides(own, current, usual)
+        for start in (named, usual) if own else (usual,):
+            # The user's own sizes stay if they can. Otherwise the nearest to them is advice.
+            for requirements in (own + others + _pinned(asked), own + others, own):
+                sizes = self._nearest(start, requirements)
+                if sizes is not None:
+                    yield Candidate(sizes, basis, needs_user)
+                    break
+        if question.refusal.violation.complete:
+            return
+        for guess in self._guesses(question):
+            fits = (self._nearest(guess, known + _pinned(asked)) for known in (own + others, others))
+            for sizes in dict.fromkeys(fits):
+                if sizes is not None:
+                    yield Candidate(sizes)
 
-def _merged(candidates: Iterator[Candidate]) -> Candidate:
-    """A candidate's first field overrides the others'. Its further fields only keep request and limit in order."""
-    merged = Candidate()
-    for candidate in candidates:
-        for position, (field, value) in enumerate(candidate.items()):
-            if position == 0 or field not in merged:
-                merged[field] = value
-    for field, value in merged.items():
-        limit = merged.get(field.replace("requests", "limits"))
-        if (parse_quantity(value) or 0) > (parse_quantity(limit) or Decimal("inf")):
-            merged[field] = limit
-    return merged
+    def _named_sides(self, own: Sequence[Requirement], current: Sizes, usual: Sizes) -> Sizes:
+        """A limit is set only if the rule speaks of one. A request always is, or the limit would become the request."""
+        sides = {each.key for each in own if each.key} or set(_SIDES)
+        if any(each.relation is Relation.MAX_RATIO or (each.value is not None and not each.key) for each in own):
+            sides = set(_SIDES)
+        return Sizes(usual.request, usual.limit if "limits" in sides else current.limit)
 
+    def _guesses(self, question: Question) -> Iterator[Sizes]:
+        """A request and limit of one amount meet most rules about that amount. `better_values` then parts them."""
+        in_text = self._amounts_in_text(question)
+        yield from (Sizes(amount, amount) for amount in in_text)
+        if len(in_text) > 1:
+            yield Sizes(min(in_text), max(in_text))
+        yield Sizes(self.request, self.request)
+        yield Sizes(self.request, None)
+        yield from (Sizes(amount, amount) for amount in self.sizes_to_try)
+        if question.own:
+            yield Sizes(None, None)
 
-def _default_size(draft: Draft, field: str) -> Decimal:
-    side, _, resource = field.partition(".")
-    usual = parse_quantity(DEFAULT_SIZES[field]) or Decimal()
-    other = amount(draft, f"{'requests' if side == 'limits' else 'limits'}.{resource}")
-    return usual if other is None else max(usual, other) if side == "limits" else min(usual, other)
+    def _amounts_in_text(self, question: Question) -> list[Decimal]:
+        numbers = [number for number in question.refusal.numbers if not number.incidental]
+        amounts = [number.value for number in numbers if number.unit is self.unit]
+        if not amounts and question.own:
+            amounts = [number.value * self.bare_unit for number in numbers if number.unit is Unit.NONE]
+        usable = [amount for amount in dict.fromkeys(amounts) if self.smallest_limit <= amount <= self.limit * 128]
+        return sorted(usable, key=lambda amount: abs((amount / self.request).ln()))[:_MAX_FROM_TEXT]
 
-
-def _sized(draft: Draft, field: str, size: Decimal, *, round_up: bool = False) -> Candidate:
-    """Set one field, and keep the request at or below the limit. A limit alone would become the request too."""
-    side, _, resource = field.partition(".")
-    candidate = Candidate({field: format_quantity(resource, size, round_up=round_up)})
-    request, limit = amount(draft, f"requests.{resource}"), amount(draft, f"limits.{resource}")
-    if side == "limits" and (request is None or request > size):
-        usual = parse_quantity(DEFAULT_SIZES[f"requests.{resource}"]) or size
-        candidate[f"requests.{resource}"] = format_quantity(resource, min(size, usual) if request is None else size)
-    if side == "requests" and limit is not None and limit < size:
-        candidate[f"limits.{resource}"] = candidate[field]
-    return candidate
-
-
-def _within(context: RepairContext, bound: Bound) -> Candidate:
-    side, _, resource = bound.field.partition(".")
-    sent = amount(context.refused, bound.field)
-    others = max(bound.observed - sent, Decimal()) if bound.observed is not None and sent is not None else 0
-    wanted = amount(context.draft, bound.field) or _default_size(context.draft, bound.field)
-    size = (min if bound.is_maximum else max)(wanted, bound.value - others)
-    if size <= 0 or size < _SMALLEST[side].get(resource, 0):
-        return Candidate()
-    return _sized(context.draft, bound.field, size, round_up=not bound.is_maximum)
-
-
-def _stated(draft: Draft, fields: list[str], text: str) -> Iterator[Candidate]:
-    """Each amount that the text gives may be a minimum, a maximum or the refused value, so each is tried."""
-    text = re.sub(r"https?://\S+|\[\d+\]", " ", text)
-    amounts: dict[str, list[Decimal]] = {"cpu": [], "bytes": []}
-    for word in _QUANTITY.findall(text):
-        value = parse_quantity(word.replace(" ", "").removesuffix("B"))
-        if value and (value <= 512 or value >= 10**6):
-            amounts["cpu" if value <= 512 else "bytes"].append(value)
-    options = {
-        field: [
-            size
-            for size in dict.fromkeys(amounts["cpu" if field.endswith("cpu") else "bytes"])
-            if size != amount(draft, field)
-        ][:3]
-        for field in fields
-    }
-    # A missing field gets the default size first, since a stated maximum may be far more than is needed.
-    if any(options.values()) and any(amount(draft, field) is None for field in fields):
-        yield _merged(
-            _sized(draft, field, _default_size(draft, field)) for field in fields if amount(draft, field) is None
+    def _nearest(self, start: Sizes, requirements: Sequence[Requirement]) -> Sizes | None:
+        """The sizes that meet the requirements with the request nearest to the start, or None if none do."""
+        has_request, has_limit = (
+            _is_set(side, amount, requirements) for side, amount in zip(_SIDES, start, strict=True)
         )
-    singles = [(field, size) for field, sizes in options.items() for size in sizes]
-    singles.sort(key=lambda pair: abs((pair[1] / (amount(draft, pair[0]) or _default_size(draft, pair[0]))).ln()))
-    for field, size in singles:
-        yield _sized(draft, field, size)
+        request_low, request_high = self._range("requests", requirements)
+        limit_low, limit_high = self._range("limits", requirements)
+        limit_low = max(limit_low, self.smallest_limit)
+        ratio = max(min(values_with(Relation.MAX_RATIO, requirements), default=Decimal("Infinity")), Decimal(1))
+        if has_limit:
+            request_low, request_high = max(request_low, limit_low / ratio), min(request_high, limit_high)
+        request_low = max(request_low, self.step)
+        if request_low > request_high or (has_limit and limit_low > limit_high):
+            return None if has_request or has_limit else Sizes(None, None)
+        request = min(max(start.request or self.request, self._round(request_low, up=True)), request_high)
+        limit = max(min(start.limit or self.limit, limit_high, request * ratio), limit_low, request)
+        return Sizes(request if has_request else None, self._round(limit) if has_limit else None)
+
+    def _range(self, side: str, requirements: Sequence[Requirement]) -> tuple[Decimal, Decimal]:
+        on_side = [each for each in requirements if each.key in (side, "")]
+        low, high = bounds(on_side, self.step)
+        exact = [value for value in values_with(Relation.EQUAL, on_side) if low <= value <= high]
+        if values_with(Relation.EQUAL, on_side):
+            return (exact[0], exact[0]) if exact else (high + 1, high)
+        return low, high
+
+    def _round(self, amount: Decimal, *, up: bool = False) -> Decimal:
+        return parse_quantity(format_quantity(self.name, amount, round_up=up)) or amount
+
+    def better_values(self, _: Question, sizes: Sizes) -> list[Sizes]:
+        nearer = [
+            Sizes(request, limit)
+            for request in filter(None, (self.request, sizes.request))
+            for limit in (None, self.limit, sizes.limit)
+            if limit is None or request <= limit
+        ]
+        options = list(dict.fromkeys(nearer))
+        return options[: options.index(sizes)] if sizes in options else options
+
+    def write(self, editor: Editor, sizes: Sizes) -> None:
+        for container, asked in editor.containers():
+            for side, amount in zip(_SIDES, sizes, strict=True):
+                is_same = amount is not None and amount == parse_quantity(dig(container, "resources", side, self.name))
+                if not is_same:
+                    put(container, asked, ("resources", side, self.name), amount and self.text(amount))
+                if dig(container, "resources", side) == {}:
+                    del container["resources"][side]
+            if container.get("resources") == {}:
+                del container["resources"]
+
+    def text(self, amount: Decimal) -> str:
+        return format_quantity(self.name, amount)
+
+    def describe(self, _: Sizes, draft: Draft) -> str:
+        sizes = self.sizes_in(draft.main)
+        parts = [
+            f"{side}.{self.name}={self.text(amount)}" for side, amount in zip(_SIDES, sizes, strict=True) if amount
+        ]
+        consequence = f" (above which {self.over_limit})" if sizes.limit and self.over_limit else ""
+        return ", ".join(parts) + consequence or f"set no {self.name} request or limit"
+
+    def flag_value(self, sizes: Sizes) -> str | None:
+        if sizes == (None, None):
+            return None
+        request, limit = ("" if amount is None else self.text(amount) for amount in sizes)
+        return request if request == limit else f"{request}:{limit}"
 
 
-def _at(draft: Draft, field: str, sizes: dict[str, str]) -> Candidate:
-    size = parse_quantity(sizes.get(field.partition(".")[2]))
-    return _sized(draft, field, size) if size else Candidate()
+def _pinned(asked: Sizes) -> list[Requirement]:
+    relations = (Relation.AT_LEAST, Relation.AT_MOST)
+    sides = [(side, amount) for side, amount in zip(_SIDES, asked, strict=True) if amount]
+    return [Requirement("", relation, amount, key=side) for side, amount in sides for relation in relations]
 
 
-def _equal(draft: Draft, resource: str, from_section: str) -> Candidate:
-    size = format_quantity(
-        resource, amount(draft, f"{from_section}.{resource}") or _default_size(draft, f"{from_section}.{resource}")
+def _is_set(side: str, start: Decimal | None, requirements: Sequence[Requirement]) -> bool:
+    on_side = [each for each in requirements if each.key == side] or [each for each in requirements if not each.key]
+    if any(each.relation is Relation.ABSENT for each in on_side):
+        return False
+    is_required = any(
+        each.key == side and each.relation is not Relation.NAMED and not each.if_present for each in on_side
     )
-    return Candidate({f"limits.{resource}": size, f"requests.{resource}": size})
+    return start is not None or is_required
 
 
-def _in_ratio(draft: Draft, resource: str, ratio: Decimal, lower_the_limit: bool) -> Candidate:
-    limit = amount(draft, f"limits.{resource}") or _default_size(draft, f"limits.{resource}")
-    request = amount(draft, f"requests.{resource}") or _default_size(draft, f"requests.{resource}")
-    if lower_the_limit:
-        limit = min(limit, request * ratio)
-    request = max(request, limit / ratio)
-    sizes = format_quantity(resource, limit), format_quantity(resource, request, round_up=True)
-    return Candidate(zip((f"limits.{resource}", f"requests.{resource}"), sizes, strict=True))
+def for_own_container(requirement: Requirement, draft: Draft) -> Requirement:
+    """A bound on the whole pod, less what the server counted for containers that are not ours."""
+    *_, side, name = ["", *requirement.path.split("/")]
+    sent = parse_quantity(dig(draft.main, "resources", side, name))
+    if requirement.observed is None or sent is None or not isinstance(requirement.value, Decimal):
+        return requirement
+    return replace(requirement, value=requirement.value - max(requirement.observed - sent, Decimal()), observed=None)
+
+
+def _field(resource: _Resource, spelt: str, *, is_general: bool) -> Field:
+    # A path that stops at `resources` or at `limits` is taken to be about CPU and memory.
+    ending = f"(?:/(limits|requests)(?:/{resource.name})?)?" if is_general else f"/(limits|requests)/{resource.name}"
+    return Field(
+        paths=(f"{CONTAINER}/resources/*/{resource.name}",),
+        spelt=spelt,
+        words=_GENERAL_WORDS if is_general else "",
+        path_pattern=f"/resources{ending}|^/spec/{resource.name}",
+        units=(resource.unit,),
+        is_resource=True,
+        remedy="set requests and limits within what the rule allows",
+        removal="remove the request or limit that the rule bans",
+        candidates=resource.candidates,
+        better_values=resource.better_values,
+        write=resource.write,
+        describe=resource.describe,
+        repairs=NEW_PODS,
+        guessing=Guessing.ALWAYS,
+        option=resource.name if is_general else "",
+        flag_value=resource.flag_value if is_general else None,
+    )
+
+
+def _amounts(*texts: str) -> tuple[Decimal, ...]:
+    return tuple(parse_quantity(text) or Decimal() for text in texts)
+
+
+CPU = _field(
+    _Resource(
+        "cpu",
+        Unit.CORES,
+        request=Decimal("0.1"),
+        limit=Decimal("0.5"),
+        sizes_to_try=_amounts("250m", "500m", "50m", "1", "10m", "2"),
+        smallest_limit=Decimal("0.01"),
+        step=Decimal("0.001"),
+        bare_unit=Decimal(1),
+    ),
+    spelt=r"v?cpu|(?<![./-])(?:milli)?core(?=s?\b(?![./-]\w| team| service| dump))|prozessor|processeur",
+    is_general=True,
+)
+MEMORY = _field(
+    _Resource(
+        "memory",
+        Unit.BYTES,
+        request=128 * _MI,
+        limit=512 * _MI,
+        sizes_to_try=_amounts("256Mi", "512Mi", "64Mi", "1Gi", "32Mi", "2Gi"),
+        smallest_limit=12 * _MI,
+        step=_MI,
+        bare_unit=_MI,
+        over_limit="the command is killed",
+    ),
+    spelt=r"memory|mem|ram|(?:arbeits)?speicher\w*|mémoire|mem[oó]ria|geheugen|メモリー?|内存|памят\w",
+    is_general=True,
+)
+STORAGE = _field(
+    _Resource(
+        "ephemeral-storage",
+        Unit.BYTES,
+        request=128 * _MI,
+        limit=1024 * _MI,
+        sizes_to_try=_amounts("256Mi", "500Mi", "50Mi", "2Gi", "10Mi", "5Gi"),
+        smallest_limit=_MI,
+        step=_MI,
+        bare_unit=_MI,
+        over_limit="the pod is evicted",
+    ),
+    spelt=r"(?:ephemeral|local|scratch)[ _-]?(?:storage|disk)",
+    is_general=False,
+)
+_FIELDS = {"cpu": CPU, "memory": MEMORY, "ephemeral-storage": STORAGE}

@@ -1,9 +1,7 @@
 """Fragments of every engine's refusals, from which a test or a benchmark makes texts that are hard to read."""
 
-from kubectl_secure.refusals import prose
 from kubectl_secure.refusals.pasted import find_refusals
-from kubectl_secure.repair.advice import remedy
-from kubectl_secure.repair.fields.identity import stated_ids
+from kubectl_secure.repair.remedies import pointers, read, remedy
 
 HOOK = 'admission webhook "policy.example.com" denied the request: '
 
@@ -48,8 +46,15 @@ PIECES = [
     "(policy ",
     "Found at:",
     "capabilities ",
+    "failed expression: ",
+    "object.spec",
+    " && ",
+    "runAsUser must be ",
+    "memory limit ",
+    "1Gi",
+    "^",
 ]
 
 
 def read_fully(text):
-    return [(prose.fields(v), remedy(v), stated_ids(v, "uid")) for v in find_refusals(text)]
+    return [(pointers(refusal), remedy(refusal)) for refusal in map(read, find_refusals(text))]

@@ -10,13 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubectl_secure.refusals import prose
 from kubectl_secure.refusals.parse import parse_refusal
 from kubectl_secure.refusals.pasted import find_refusals
 from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.advice import remedy
-from kubectl_secure.repair.fields.identity import stated_ids
+from kubectl_secure.repair.fields.field import Question
+from kubectl_secure.repair.fields.identity import FS_GROUP, GROUP, SUPPLEMENTAL_GROUPS, USER
+from kubectl_secure.repair.remedies import pointers, read, remedy
 from tests.harness.admission.refusal_fragments import HOOK, PIECES, read_fully
+from tests.harness.admission.simulated import Facts, shell_draft
 from tests.harness.shared_data import rows
 
 # The data tells apart some kinds that share an engine.
@@ -25,7 +26,12 @@ ENGINES |= dict.fromkeys(("dry-run-unsupported", "webhook-failure"), "webhook")
 
 
 def summary(violations):
-    return {v.engine for v in violations}, {field for v in violations for field in prose.fields(v)}
+    return {v.engine for v in violations}, {field for v in violations for field in pointers(read(v))}
+
+
+def refusal_with(message):
+    [violation] = parse_refusal(f"ValidatingAdmissionPolicy 'p' denied request: {message}")
+    return read(violation)
 
 
 def anonymous(pointer):
@@ -146,7 +152,7 @@ def test_warden_does_not_repeat_who_asked():
     ],
 )
 def test_the_key_of_a_missing_label_is_filled_in(message, key):
-    assert f"--labels {key}=VALUE" in remedy(Violation("vap", "p", message))
+    assert f"--labels {key}=VALUE" in remedy(refusal_with(message))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +162,7 @@ def test_the_key_of_a_missing_label_is_filled_in(message, key):
         ("runAsUser, runAsGroup and fsGroup must all be 54005", "uid", 54005),
         ("SEC-12: the UID must be greater than 70000", "uid", 70001),
         ('run as disallowed user 65532. Allowed runAsUser: {"ranges": [{"max": 200, "min": 100}]}', "uid", 100),
-        ('Allowed fsGroup: {"ranges": [{"max": -1, "min": 0}]}', "fsGroup", 1),
+        ('Allowed fsGroup: {"ranges": [{"max": -1, "min": 0}]}', "fsGroup", 65532),
         ("spec.containers[0].runAsUser: Invalid value: 65532: must be in the ranges: [{5 9}]", "uid", 5),
         ("failed expression: object.spec.?securityContext.?runAsUser.orValue(1) == 4242", "uid", 4242),
         ("Any supplementalGroup ID must be within 100-200 or 500-600.", "groups", 100),
@@ -165,13 +171,16 @@ def test_the_key_of_a_missing_label_is_filled_in(message, key):
     ],
 )
 def test_a_stated_id_is_tried_first(message, setting, first):
-    assert stated_ids(Violation("vap", "p", message), setting)[0] == first
+    field = {"uid": USER, "gid": GROUP, "fsGroup": FS_GROUP, "groups": SUPPLEMENTAL_GROUPS}[setting]
+    refusal = refusal_with(message)
+    question = Question(shell_draft(), refusal, refusal.alternatives[0][field], [], Facts())
+    assert next(iter(field.candidates(question))).value == first
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)
 @given(st.lists(st.one_of(st.sampled_from(PIECES), st.text(max_size=6)), max_size=14).map("".join))
 def test_no_text_makes_a_parser_raise(text):
-    assert all(field.startswith("/") for fields, _, _ in read_fully(text) for field in fields)
+    assert all(field.startswith("/") for fields, _ in read_fully(text) for field in fields)
 
 
 @contextlib.contextmanager
@@ -190,7 +199,6 @@ def test_work_grows_linearly(head, unit):
     """Counted in calls, which no load can disturb. The time spent inside patterns is measured by a benchmark."""
     counts = []
     for repeats in (200, 200, 800):
-        prose.topics.cache_clear()
         with counting_calls() as calls:
             read_fully(head + unit * repeats)
         counts.append(calls[0])
@@ -199,9 +207,10 @@ def test_work_grows_linearly(head, unit):
 
 def test_a_key_is_not_taken_for_a_field():
     violation = Violation("gatekeeper", "c", 'you must provide labels: {"owner", "env"}')
-    assert prose.fields(violation) == ["/metadata/labels/owner", "/metadata/labels/env"]
+    assert pointers(read(violation)) == ["/metadata/labels/owner", "/metadata/labels/env"]
 
 
 def test_each_phrase_names_its_own_sizes():
     violation = Violation("vap", "p", "CPU and memory resource requests and memory limits are required.")
-    assert prose.resource_fields(violation) == ["requests.cpu", "requests.memory", "limits.memory"]
+    sizes = [pointer.partition("/resources/")[2] for pointer in pointers(read(violation))]
+    assert sizes == ["requests/cpu", "requests/memory", "limits/memory"]
