@@ -40,7 +40,7 @@ def pointers(refusal: Refusal) -> list[str]:
     """JSON pointers into the pod. A container's index is 0 unless the text gives it, or `*` if it names several."""
     found = []
     for field, requirements in reported_fields(refusal).items():
-        found += _pointers_for(field, requirements)
+        found += _pointers_for(field, requirements, is_exact=refusal.is_exact)
     container = refusal.container_path
     placed = [
         path.replace(CONTAINER, container) if container != CONTAINER and _is_unplaced(path, refusal) else path
@@ -120,7 +120,7 @@ def _without_a_field(refusal: Refusal) -> str:
     return NO_FIELD_NAMED
 
 
-def _pointers_for(field: Field, requirements: list[Requirement]) -> list[str]:
+def _pointers_for(field: Field, requirements: list[Requirement], *, is_exact: bool) -> list[str]:
     if field.is_resource:
         sides = dict.fromkeys(each.key for each in requirements if each.key) or ("limits", "requests")
         container = re.match(r"/spec/\w*ontainers/\d+|", requirements[0].path)
@@ -132,8 +132,10 @@ def _pointers_for(field: Field, requirements: list[Requirement]) -> list[str]:
     # A path from an expression has no indexes, and one from an engine may stop at the field's parent.
     paths = [each.path for each in requirements if not re.search(r"ontainers/\D|Profile$", each.path)]
     paths = [path for path in paths if field.key_in(path) is not None]
-    # An engine's path says more than prose, which gives only the usual place.
-    return list(dict.fromkeys([path for path in paths if path not in field.paths] or paths)) or [field.paths[0]]
+    if is_exact:
+        # The engine's path says more than prose, which gives only the usual place.
+        paths = [path for path in paths if path not in field.paths] or paths
+    return paths or [field.paths[0]]
 
 
 def _is_unplaced(path: str, refusal: Refusal) -> bool:

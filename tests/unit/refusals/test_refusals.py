@@ -50,6 +50,8 @@ def test_every_recorded_refusal_has_its_engine_and_fields():
             continue
         assert all(any(field.startswith(want) for field in found) for want in wanted), (row, found)
         leaves = {want.rpartition("/")[2] for want in wanted}
+        # The labels leave out OpenShift's ban on seccomp, which is another provider's and so another way in.
+        leaves |= {"seccompProfile"} if "seccomp may not be set" in row["message"] else set()
         assert all(leaves & set(field.split("/")) for field in found), (row, found)
     # One text gives no sign that it is about a variable.
     assert len(unnamed) <= 1, unnamed
