@@ -20,8 +20,11 @@ def parse_quantity(text: object) -> Decimal | None:
 
 def format_quantity(resource: str, amount: Decimal, *, round_up: bool = False) -> str:
     """In the unit that people use for it, rounded so as to stay on the right side of a bound."""
-    unit = "m" if resource == "cpu" else next((unit for unit in ("Mi", "Ki") if amount % _SUFFIXES[unit] == 0), "")
-    if not unit and amount >= 10 * _SUFFIXES["Mi"] and amount % _SUFFIXES["M"] != 0:
-        unit = "Mi"
+    if resource == "cpu":
+        unit = "m"
+    elif amount >= 10 * _SUFFIXES["Mi"]:
+        unit = next((unit for unit in ("Gi", "Mi", "G", "M") if amount % _SUFFIXES[unit] == 0), "Mi")
+    else:
+        unit = next((unit for unit in ("Mi", "M", "Ki") if amount % _SUFFIXES[unit] == 0), "")
     count = amount / _SUFFIXES[unit]
     return f"{math.ceil(count) if round_up else math.floor(count)}{unit}"

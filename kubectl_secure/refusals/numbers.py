@@ -110,7 +110,7 @@ _BEFORE_PATTERNS = [
 ]
 _SYMBOL = re.compile(r"([<>]=?|==|[≤≥])\W{0,2}$")
 _AT_MOST_AFTER = re.compile(
-    r"\W{0,2}(?:or (?:less|lower|fewer|below|under|shorter)|at most|max\b|以下|以内)", re.IGNORECASE
+    r"\W{0,2}(?:or (?:less|lower|fewer|below|under|shorter)|at most|max\b(?!\W{0,3}\d)|以下|以内)", re.IGNORECASE
 )
 _AT_LEAST_AFTER = re.compile(
     r"\+|\W{0,2}(?:(?:or|and) (?:more|higher|greater|above|up|longer)|at least|以上)", re.IGNORECASE

@@ -71,12 +71,12 @@ def read_prose(message: str, vocabulary: Sequence[Term]) -> Prose:
     keys = _keys(text, prose.words, mentions)
     # A label may be called `env` or `image`.
     mentions = [each for each in mentions if not any(_covers(key, each) for key in keys)]
-    reader = _Reader(text, mentions)
+    reader = _Reader(text, mentions, prose.numbers)
     reader.add_mentions()
     reader.add_keys(keys)
     reader.add_sides()
     for sentence in _sentences(text):
-        reader.add_numbers([number for number in prose.numbers if number.start in sentence], sentence)
+        reader.add_numbers(sentence)
     prose.requirements = reader.requirements
     return prose
 
@@ -136,8 +136,9 @@ def _keys(text: str, words: list[Word], mentions: list[Mention]) -> dict[Word, T
 
 
 class _Reader:
-    def __init__(self, text: str, mentions: list[Mention]) -> None:
+    def __init__(self, text: str, mentions: list[Mention], numbers: list[Number]) -> None:
         self._text = text
+        self._numbers = [number for number in numbers if not number.incidental]
         self._mentions = mentions
         self._sides = list(_SIDE.finditer(text))[:_MAX_MENTIONS]
         self.requirements: dict[Term, list[Requirement]] = {}
@@ -170,6 +171,8 @@ class _Reader:
         if not sized:
             return
         # A text that names one resource is not about the others, whatever general words it uses.
+        units = {number.unit for number in self._numbers} - {unit for each in named for unit in each.term.units}
+        named += [mention for mention in sized if units.intersection(mention.term.units)]
         for term in {mention.term for mention in sized} - {mention.term for mention in named}:
             del self.requirements[term]
             self._mentions = [mention for mention in self._mentions if mention.term is not term]
@@ -182,8 +185,8 @@ class _Reader:
             for term in dict.fromkeys(mention.term for mention in named):
                 self._add(term, Relation.MAX_RATIO, Decimal(1))
 
-    def add_numbers(self, numbers: list[Number], sentence: range) -> None:
-        numbers = [number for number in numbers if not number.incidental]
+    def add_numbers(self, sentence: range) -> None:
+        numbers = [number for number in self._numbers if number.start in sentence]
         mentions = [mention for mention in self._mentions if mention.start in sentence and mention.term.units]
         owners = {number: self._owners(number, numbers, mentions) for number in numbers}
         for number in numbers:
@@ -194,6 +197,11 @@ class _Reader:
                 terms = [terms[fellows.index(number)]]
             for term in terms:
                 self._add_number(term, number, mentions)
+            # A number in a sentence of its own is for the one field of its type that the text is about.
+            fitting = {mention.term for mention in self._mentions if number.unit in mention.term.units}
+            if not terms and len(fitting) == 1 and number.relation is not Relation.NAMED:
+                [term] = fitting
+                self._add(term, number.relation, number.value, key=self._side_of(number) if term.is_resource else "")
 
     def _is_listed_value(self, number: Number) -> bool:
         is_choice = re.search(r"\b(?:or|one of)\b", sentence_around(self._text, number.start))

@@ -94,7 +94,12 @@ def read_violation(violation: Violation, vocabulary: Sequence[Term], evidence: P
 
 def by_field(requirements: Iterable[Requirement], vocabulary: Sequence[Term]) -> ByField:
     result: ByField = {}
+    requirements = list(requirements)
     for requirement in requirements:
+        # `has(c.resources.limits) && c.resources.limits.cpu ...` asks for no other limit.
+        has_child = any(other.path.startswith(f"{requirement.path}/") for other in requirements)
+        if has_child and requirement.relation is Relation.PRESENT:
+            continue
         keys = {term: key for term in vocabulary if (key := term.key_in(requirement.path)) is not None}
         for term, key in keys.items():
             if not any(term.paths[0] in other.hides for other in keys):

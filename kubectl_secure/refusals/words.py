@@ -13,9 +13,7 @@ Span = tuple[int, int]
 _MAX_WORDS = 200
 _QUOTES = "'\"`<>«»「」„“”"
 _WORD = re.compile(r"(?<![\w./^-])(?:\^[^\s'\"`<>]{1,300}|-?[A-Za-z0-9][A-Za-z0-9_./@-]{0,300})", re.ASCII)
-_ASSIGNMENT = re.compile(
-    rf"[{_QUOTES}]?(?:==?|(?P<colon>: ))[{_QUOTES}]?(?P<value>[A-Za-z0-9][\w.-]{{0,62}})?", re.ASCII
-)
+_ASSIGNMENT = re.compile(rf"[{_QUOTES}]?(?:==?|(?P<colon>: ))['\"`]?(?P<value>[A-Za-z0-9][\w.-]{{0,62}})?", re.ASCII)
 _INTRODUCES_VALUE = re.compile(
     r"\b(?:one of|be|values?|set to|equal(?:s| to)?|e\.g\.?|such as|example|like)\W{0,4}$", re.I
 )

@@ -140,7 +140,9 @@ def _at_fault(refusal: Refusal, draft: Draft) -> dict[Field, list[Requirement]]:
     reported = remedies.reported_fields(refusal)
     # What the pod does not have cannot be what a ban is about.
     fields = {
-        kind: found for kind, found in reported.items() if not (remedies.is_ban(found) and kind.is_users_to_supply)
+        kind: found
+        for kind, found in reported.items()
+        if not (remedies.is_ban(found) and kind.is_users_to_supply and kind.removal)
     }
     if not dig(draft.asked, "spec", "volumes"):
         fields = {kind: found for kind, found in fields.items() if kind.option != "mount_words"}

@@ -198,7 +198,8 @@ class _Way:
     def _guessable(self) -> list[Field]:
         """A field that was set for another rule stays, unless it has a range within which it can move."""
         plan = self._situation.plan
-        settled = {change.field for change in plan.values() if not (change.field.is_resource or change.field.has_keys)}
+        fields_set = {change.field for change in plan.values() if change.basis is not Basis.GUESS}
+        settled = {field for field in fields_set if not (field.is_resource or field.has_keys)}
         fields = [field for field in FIELDS if field.guessing is not Guessing.NEVER and self._is_reachable(field)]
         if self._purpose == "workload":
             fields = [field for field in fields if field.fix_writes and not field.units]

@@ -18,15 +18,17 @@ from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair import remedies
 from kubectl_secure.repair.admitted import Admission
 from kubectl_secure.repair.advice import refusal_failure
+from kubectl_secure.repair.editor import Level
 from kubectl_secure.repair.evidence import Evidence
 from kubectl_secure.repair.fields.field import Basis
 from kubectl_secure.repair.fields.lifecycle import JOB
-from kubectl_secure.repair.plan import Plan, apply_changes, fingerprint, in_order, without
+from kubectl_secure.repair.plan import Change, Plan, apply_changes, fingerprint, in_order, without
 from kubectl_secure.repair.search import Outcome, Search
 from kubectl_secure.repair.submit import submit
 from kubectl_secure.repair.trials import Answer, Trials
 from kubectl_secure.terminal.console import console
 
+_ONE_LEVEL = {Level.POD: " on the pod alone", Level.CONTAINERS: " on the container alone"}
 _OUTAGE_PAUSES = (0.5, 1.5)
 
 
@@ -102,15 +104,26 @@ def _about_job(violation: Violation) -> Violation:
 def _describe(base: Draft, plan: Plan) -> list[tuple[str, Violation]]:
     """A line for each rule, with the changes that were made for it."""
     draft = apply_changes(base, plan.values())
-    by_rule: dict[str, tuple[list[str], Violation]] = {}
+    by_rule: dict[str, list[Change]] = {}
     for change in in_order(plan.values()):
         has_effect = fingerprint(apply_changes(base, without(plan, [change.slot]).values())) != fingerprint(draft)
-        words = change.field.describe(change.value, draft) if change.field.describe else ""
-        if words and (has_effect or change.replaced):
-            violation = change.cause.violation
-            guess = " (a guess)" if change.basis is Basis.GUESS else ""
-            by_rule.setdefault(violation.rule, ([], violation))[0].append(words + guess)
-    return [(", ".join(dict.fromkeys(words)), violation) for words, violation in by_rule.values()]
+        if has_effect or change.replaced:
+            by_rule.setdefault(change.cause.violation.rule, []).append(change)
+    lines = []
+    for changes in by_rule.values():
+        known = _in_words([change for change in changes if change.basis is not Basis.GUESS], draft)
+        guessed = _in_words([change for change in changes if change.basis is Basis.GUESS], draft)
+        line = "; ".join(filter(None, (known, guessed and f"as a guess, {guessed}")))
+        lines.append((line, changes[0].cause.violation))
+    return lines
+
+
+def _in_words(changes: list[Change], draft: Draft) -> str:
+    words = []
+    for change in changes:
+        text = change.field.describe(change.value, draft) if change.field.describe else ""
+        words += [text + _ONE_LEVEL.get(change.level, "")] if text else []
+    return ", ".join(words)
 
 
 def _no_verdict(webhook: Violation) -> Unavailable:

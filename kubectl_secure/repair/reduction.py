@@ -6,6 +6,7 @@ from dataclasses import replace
 from kubectl_secure.repair.attempts import Situation, split
 from kubectl_secure.repair.fields.field import Basis
 from kubectl_secure.repair.plan import Change, Plan, Slot, fingerprint, in_order, without
+from kubectl_secure.repair.remedies import read
 from kubectl_secure.repair.trials import Answer, Trials
 
 MAX_REDUCTION = 40
@@ -50,10 +51,16 @@ class Reduction:
         """Try the plan without each of a few parts, side by side. A part that is needed is split further."""
         parts = split([each.slot for each in in_order(plan.values()) if each.may_be_needless and selects(each)])
         while parts and self._has_room(len(parts)):
-            results = self._all_pass([without(plan, part) for part in parts])
-            needless = [part for part, passes in zip(parts, results, strict=True) if passes]
-            needed = [part for part in parts if part not in needless and len(part) > 1]
-            parts = [smaller for part in needed for smaller in split(part, 2 if len(needed) > 1 else 3)]
+            smaller_plans = [without(plan, part) for part in parts]
+            answers = self._trials.ask(smaller_plans)
+            tried, parts, needless = parts, [], []
+            for part, smaller, answer in zip(tried, smaller_plans, answers, strict=True):
+                if self._passes(smaller, answer):
+                    needless.append(part)
+                elif len(part) > 1:
+                    parts += _split_by_refusal(part, answer)
+                else:
+                    plan = plan | {part[0]: _with_true_cause(plan[part[0]], answer)}
             # Each may be needless only while another stays, as with a rule that wants any one probe.
             for taken in (needless, needless[:-1], needless[:1]):
                 slots: list[Slot] = [slot for part in taken for slot in part]
@@ -84,3 +91,22 @@ class Reduction:
 
     def _all_pass(self, plans: list[Plan]) -> list[bool]:
         return [self._passes(plan, answer) for plan, answer in zip(plans, self._trials.ask(plans), strict=True)]
+
+
+def _split_by_refusal(part: list[Slot], answer: Answer) -> list[list[Slot]]:
+    """The pod was refused without this part. The refusal may name the changes in it that are needed."""
+    refusals = [read(violation) for violation in answer.violations]
+    named = [slot for slot in part if any(slot[0] in refusal.reported for refusal in refusals)]
+    if 0 < len(named) < len(part):
+        return [named, [slot for slot in part if slot not in named]]
+    return split(part, 3)
+
+
+def _with_true_cause(change: Change, answer: Answer) -> Change:
+    """A guess that was made for one rule may turn out to be what another asks for."""
+    rules = [violation.rule for violation in answer.violations]
+    if not rules or change.cause.violation.rule in rules:
+        return change
+    cause = read(answer.violations[0])
+    is_named = change.field in cause.reported and not change.field.units
+    return replace(change, cause=cause, basis=max(change.basis, Basis.DEFAULT) if is_named else change.basis)

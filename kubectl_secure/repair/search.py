@@ -25,6 +25,7 @@ MAX_SEARCH = 60
 _WIDTHS = (1, 3, 4)
 # Messages that differ only in their numbers count as this many rules at most.
 _MAX_LOOKALIKES = 4
+_MAX_DEAD_ENDS = 3
 _HAS_DIGIT = re.compile(r"(?<![\[/\w.-])[\w.-]{0,80}\d[\w.-]{0,80}")
 
 # Gives each violation's requirements, with what its policy says if that can be read.
@@ -118,7 +119,7 @@ class Search:
                     step.promising, step.loosened = [step.loosened], None
                     continue
                 dead_ends.append(step)
-                step = step.parent if self._may_follow_from_changes(step) else None
+                step = step.parent if len(dead_ends) < _MAX_DEAD_ENDS and self._may_follow_from_changes(step) else None
         return _stuck(next((end for end in dead_ends if not _follows_from_guess(end)), dead_ends[0]))
 
     def _step(self, plan: Plan, answer: Answer, parent: _Step | None) -> _Step:

@@ -20,18 +20,19 @@ from kubectl_secure.repair.fields.field import EVERYWHERE, NEW_PODS, Basis, Cand
 # By key. None removes the entry.
 Entries = dict[str, str | None]
 
-PLACEHOLDER = "placeholder"
+
+class MadeUp(str):
+    """A value that only serves a dry-run. The advice shows VALUE in its place."""
+
+
+PLACEHOLDER = MadeUp("placeholder")
 # For a rule that wants a value of some shape and does not say so in a way that we can read.
-_OTHER_PLACEHOLDERS = ("123456", "name@example.com")
+_OTHER_PLACEHOLDERS = (MadeUp("123456"), MadeUp("name@example.com"))
 _COMMON_KEYS = ("team", "owner", "app", "env", "environment", "project", "cost-center")
 _MAX_WORDS = 12
 _MAX_VALUES = 3
 _OS, _ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 _ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
-
-
-def is_placeholder(value: str) -> bool:
-    return value == PLACEHOLDER or value in _OTHER_PLACEHOLDERS
 
 
 def _candidates(read: Callable[[Draft, Object], Entries], question: Question) -> Iterator[Candidate]:
@@ -74,9 +75,9 @@ def _wanted(question: Question, present: Entries) -> dict[str, str]:
         text = str(each.value).lower() if isinstance(each.value, bool) else str(each.value)
         value = {
             Relation.EQUAL: text,
-            Relation.MATCHES: example_matching(text, "1234abcd"),
-            Relation.STARTS_WITH: text + PLACEHOLDER,
-            Relation.ENDS_WITH: PLACEHOLDER + text,
+            Relation.MATCHES: _example(text),
+            Relation.STARTS_WITH: MadeUp(text + PLACEHOLDER),
+            Relation.ENDS_WITH: MadeUp(PLACEHOLDER + text),
         }.get(each.relation, PLACEHOLDER)
         if wanted.get(each.key, PLACEHOLDER) == PLACEHOLDER:
             wanted[each.key] = value
@@ -87,9 +88,13 @@ def _additions(question: Question, wanted: dict[str, str], basis: Basis | None =
     is_stated = any(each.key and each.certainty is Certainty.STATED for each in question.own)
     yield Candidate(wanted, basis or (Basis.STATED if is_stated else Basis.DEFAULT), needs_user=True)
     words = [word for word in question.refusal.words if (word.is_value or word.quoted) and word.text not in wanted]
-    values = [example_matching(word.text, "1234abcd") if word.is_pattern else word.text for word in words]
+    values = [_example(word.text) if word.is_pattern else word.text for word in words]
     for value in [*list(dict.fromkeys(values))[:_MAX_VALUES], *(() if basis else _OTHER_PLACEHOLDERS)]:
         yield Candidate({key: value if old == PLACEHOLDER else old for key, old in wanted.items()}, needs_user=True)
+
+
+def _example(pattern: str) -> str:
+    return MadeUp(example_matching(pattern, "1234abcd"))
 
 
 def _is_key(text: str) -> bool:
@@ -175,7 +180,7 @@ def _write_tolerations(editor: Editor, entries: Entries) -> None:
 
 def _pair(entry: Entries) -> str | None:
     [(key, value)] = entry.items()
-    return value and f"{key}={'VALUE' if is_placeholder(value) else value}"
+    return value and f"{key}={'VALUE' if isinstance(value, MadeUp) else value}"
 
 
 def _toleration_flag(entry: Entries) -> str | None:

@@ -80,6 +80,11 @@ class Question:
     # From `fix --uid`.
     chosen_user: int | None = None
 
+    @property
+    def has_exact_value(self) -> bool:
+        """Whether an expression or an engine's own format gives the value or its bounds, so that no guess is needed."""
+        return self.refusal.violation.is_formal and any(each.value is not None for each in self.own)
+
     def asks(self, *relations: Relation) -> bool:
         return any(each.relation in relations and each.certainty > Certainty.POSSIBLE for each in self.own)
 

@@ -53,6 +53,8 @@ def _ids(name: str, question: Question) -> Iterator[Candidate]:
         yield from _for_workload(name, question, default)
         return
     yield from from_requirements(question, default, _IDS, largest_first=False)
+    if question.has_exact_value and not question.asks(Relation.NOT_EQUAL):
+        return
 
     in_text = [number for number in from_text(question, Unit.NONE) if number in _IDS]
     # Where a text that we cannot read has several numbers, they may be these IDs in order.

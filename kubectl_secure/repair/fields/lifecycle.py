@@ -25,7 +25,7 @@ from kubectl_secure.repair.fields.field import (
     on_pod,
     says,
 )
-from kubectl_secure.repair.fields.ranking import from_requirements, from_text, meets
+from kubectl_secure.repair.fields.ranking import bounds, from_requirements, from_text, meets, most_certain
 
 _MINUTE, _HOUR = 60, 3600
 _DURATIONS = range(1, 366 * 24 * _HOUR)
@@ -57,6 +57,9 @@ def _deadline_candidates(question: Question) -> Iterator[Candidate]:
     draft = question.draft
     shortest = _MINUTE if draft.timeout is None else draft.timeout or math.inf
     default = lifetime.deadline_for(draft) or lifetime.DEADLINE_SECONDS
+    _, longest = bounds(most_certain(question.own))
+    if longest.is_finite() and not draft.timeout:
+        default = int(longest)
     # Only the container of a shell also ends by itself. The pod of `run --rm` would be left with no bound.
     without = Candidate(None, needs_user=draft.purpose != "shell")
     if question.asks(Relation.ABSENT):

@@ -56,6 +56,8 @@ def from_requirements(question: Question, default: int, allowed: range, *, large
     for value in fitting[:_MAX_FROM_TEXT]:
         stated_basis = Basis.STATED if is_stated else Basis.GUESS
         yield Candidate(value, Basis.DEFAULT if value == default else stated_basis)
+    if question.has_exact_value:
+        return
     # "Must not be below N" reads much like "must be below N", and the words may be in any language.
     rest = [value for value in given + _with_neighbours(question.own, allowed) if value not in fitting]
     for value in list(dict.fromkeys(rest))[:_MAX_FROM_TEXT]:

@@ -53,7 +53,8 @@ def _image_candidates(question: Question) -> Iterator[Candidate]:
     prefixes = dict.fromkeys([*question.strings(Relation.STARTS_WITH), *patterns, *words])
     for prefix in list(prefixes)[:_MAX_NAMES]:
         registry = prefix.rstrip("/")
-        yield Candidate(Reference(f"{registry}/{name}", f"{registry}/IMAGE"), Basis.DEFAULT)
+        shown = "IMAGE" if prefix in patterns else f"{registry}/IMAGE"
+        yield Candidate(Reference(f"{registry}/{name}", shown), Basis.DEFAULT)
     repository = image.removesuffix(name) + re.split("[:@]", name)[0]
     yield Candidate(Reference(f"{repository}:1.2.3", "IMAGE:VERSION"))
     yield Candidate(Reference(repository + _DIGEST, "IMAGE@sha256:DIGEST"))

@@ -168,7 +168,7 @@ class _Resource:
             f"{side}.{self.name}={self.text(amount)}" for side, amount in zip(_SIDES, sizes, strict=True) if amount
         ]
         consequence = f" (above which {self.over_limit})" if sizes.limit and self.over_limit else ""
-        return ", ".join(parts) + consequence or f"set no {self.name} request or limit"
+        return f"set {' and '.join(parts)}{consequence}" if parts else f"set no {self.name} request or limit"
 
     def flag_value(self, sizes: Sizes) -> str | None:
         if sizes == (None, None):

@@ -282,7 +282,8 @@ def test_a_deadline_is_read_with_its_unit(policy_namespace, words, seconds):
 
 
 def test_a_group_is_not_left_to_a_server_that_would_make_it_root(policy_namespace):
-    policy_namespace.vap("!has(object.spec.securityContext.runAsGroup)", "runAsGroup is outside the approved range")
+    on_neither = f"!has({POD}.runAsGroup) && " + each("!has(c.securityContext.runAsGroup)")
+    policy_namespace.vap(on_neither, "runAsGroup is outside the approved range")
     assert "--gid" in policy_namespace.refused(*SHELL).hints
 
 
