@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum, auto
 
-from kubectl_secure.objects.quantity import parse_quantity
 from kubectl_secure.refusals.requirement import COMPARISONS, Relation
 
 _MAX_NUMBERS = 24
@@ -117,7 +116,7 @@ _AT_LEAST_AFTER = re.compile(
 )
 # A sentence with one of these describes what is refused, and not what is wanted.
 _COMPLAINT = re.compile(
-    r"\b(?:not|no|never|cannot|rejected|refused|denied|forbidden|banned|reserved|disallowed|prohibited"
+    r"\b(?:not|no|never|cannot|too|rejected|refused|denied|forbidden|banned|reserved|disallowed|prohibited"
     r"|(?:is|are) (?:above|below|over|under|\w+ than))\b|n't\b",
     re.IGNORECASE,
 )
@@ -133,18 +132,10 @@ def find_numbers(text: str) -> list[Number]:
             break
         for number in _with_units(match, text):
             is_name = any(start <= number.start < end for start, end in incidental) and not _follows(number, numbers)
-            numbers.append(
-                replace(number, relation=_relation(number, text), incidental=is_name or _is_echo(number, text))
-            )
+            relation = _relation(number, text)
+            is_echo = relation in (Relation.NAMED, Relation.EQUAL) and _is_echo(number, text)
+            numbers.append(replace(number, relation=relation, incidental=is_name or is_echo))
     return _with_ranges(numbers, text)
-
-
-def numbers_in(value: object) -> list[Number]:
-    """For a scalar of a policy, which stands by itself."""
-    amount = None if isinstance(value, bool) else parse_quantity(value)
-    if amount is None:
-        return []
-    return [replace(number, relation=Relation.NAMED) for number in find_numbers(str(value))]
 
 
 def sentence_around(text: str, position: int) -> str:

@@ -176,7 +176,8 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
         present = dig(draft.pod, *kind.paths[0].split("/")[1:]) if kind.has_keys else None
         missing = [each for each in requirements if each.key not in (present or ()) or each.relation is Relation.EQUAL]
         advice.flags += remedies.flags_for(kind, missing or requirements)
-        advice.has_guess |= not _is_stated(kind, requirements)
+        # A flag that prose states would have got past the rule in a dry-run, had we read it rightly.
+        advice.has_guess |= not (refusal.is_exact or (_is_stated(kind, requirements) and not repair))
 
 
 def _other_container(refusal: Refusal, draft: Draft) -> str | None:

@@ -15,7 +15,7 @@ from kubectl_secure.repair.fields.table import FIELDS
 from kubectl_secure.repair.plan import Change, Plan, Slot, apply_changes, fingerprint
 
 _MAX_CANDIDATES = 14
-_MAX_ADVICE_CANDIDATES = 6
+_MAX_ADVICE_CANDIDATES = 8
 # This many attempts on the fields that a refusal names come before any other field is touched.
 _NAMED_FIRST = 3
 # How many sets of values are tried for the fields that it does not name.
@@ -134,7 +134,8 @@ class _Way:
         """Every field moves to its next candidate at once. One field alone does so too, for the first few."""
         choices = [self._repairs(field) for field in self._named]
         first = [_nth(each, 0) for each in choices]
-        for index in range(max(map(len, choices), default=0)):
+        longest = max(map(len, choices), default=0)
+        for index in range(longest):
             yield from self._at_each_level([_nth(each, 0 if _is_stated(each) else index) for each in choices])
             for position, each in enumerate(choices):
                 if 0 < index < len(each) and (index <= 2 or _is_stated(each)):
@@ -144,6 +145,9 @@ class _Way:
                     field for field in self._requirements if field not in self._named and self._is_reachable(field)
                 ]
                 yield self._attempt(first + [_nth(self._repairs(field), 0) for field in possible], as_guess=possible)
+            # It may name a field only to say that it is not wanted.
+            for position in range(len(first)) if index == 1 or (index == 0 and longest == 1) else ():
+                yield self._attempt([*first[:position], *first[position + 1 :]])
         # A rule may allow a field on only one of the pod and its containers.
         for level in (Level.POD, Level.CONTAINERS):
             yield self._attempt(first, level)
@@ -172,16 +176,28 @@ class _Way:
                     yield self._attempt([*repairs, choices[index]])
 
     def as_advice_on_all_fields(self) -> Iterator[Attempt]:
+        """What the user could supply, for a rule that names it in no words that we know."""
         if self._purpose == "workload":
             return
-        fields = [field for field in self._guessable() if field.guessing is not Guessing.WITH_NODE_FEATURES]
-        advice = []
-        for field in fields:
-            choices = [choice for choice in self._all_choices(field) if choice and choice[0].needs_user]
-            advice.append([choice for choice in choices if choice[0].basis is Basis.GUESS] or choices)
-        yield self._attempt([_nth(choices, 0) for choices in advice], as_guess=fields)
-        second = self._attempt([_nth(choices, 1) for choices in advice], as_guess=fields)
-        yield Attempt(self._all_fields(0).changes + second.changes)
+        advice = {field: self._advice_to_add(field) for field in FIELDS if field.guessing is not Guessing.NEVER}
+        advice = {field: choices for field, choices in advice.items() if choices and self._is_reachable(field)}
+        # The server refuses a pod that names a class or an account that does not exist, so those go one at a time.
+        alone = [field for field in advice if field.guessing is Guessing.AS_ADVICE and not field.has_keys]
+        together = [
+            field for field in advice if field not in alone and field.guessing is not Guessing.WITH_NODE_FEATURES
+        ]
+        for index in range(_MAX_ADVICE_CANDIDATES):
+            attempt = self._attempt([_nth(advice[field], index) for field in together], as_guess=together)
+            yield attempt
+            if index == 0:
+                yield Attempt(self._all_fields(0).changes + attempt.changes)
+            for field in alone if index < _NAMED_FIRST else ():
+                yield self._attempt([_nth(advice[field], index)], as_guess=[field])
+
+    def _advice_to_add(self, field: Field) -> list[_Choice]:
+        choices = [choice for choice in self._all_choices(field) if choice and choice[0].needs_user]
+        guesses = [choice for choice in choices if choice[0].basis is Basis.GUESS]
+        return choices if field.guessing is Guessing.AS_ADVICE else guesses or choices
 
     def _all_fields(self, index: int) -> Attempt:
         unnamed = [

@@ -20,7 +20,7 @@ from kubectl_secure.repair.admitted import Admission
 from kubectl_secure.repair.advice import refusal_failure
 from kubectl_secure.repair.editor import Level
 from kubectl_secure.repair.evidence import Evidence
-from kubectl_secure.repair.fields.field import Basis
+from kubectl_secure.repair.fields.field import Basis, Field
 from kubectl_secure.repair.fields.lifecycle import JOB
 from kubectl_secure.repair.plan import Change, Plan, apply_changes, fingerprint, in_order, without
 from kubectl_secure.repair.search import Outcome, Search
@@ -120,10 +120,18 @@ def _describe(base: Draft, plan: Plan) -> list[tuple[str, Violation]]:
 
 def _in_words(changes: list[Change], draft: Draft) -> str:
     words = []
-    for change in changes:
+    for change in _with_keys_together(changes):
         text = change.field.describe(change.value, draft) if change.field.describe else ""
         words += [text + _ONE_LEVEL.get(change.level, "")] if text else []
     return ", ".join(words)
+
+
+def _with_keys_together(changes: list[Change]) -> list[Change]:
+    by_field: dict[Field, Change] = {}
+    for change in changes:
+        earlier = by_field.get(change.field)
+        by_field[change.field] = replace(change, value=earlier.value | change.value) if earlier else change
+    return list(by_field.values())
 
 
 def _no_verdict(webhook: Violation) -> Unavailable:

@@ -9,7 +9,7 @@ from kubectl_secure.repair.plan import Change, Plan, Slot, fingerprint, in_order
 from kubectl_secure.repair.remedies import read
 from kubectl_secure.repair.trials import Answer, Trials
 
-MAX_REDUCTION = 40
+MAX_REDUCTION = 60
 # A longer list of better values is sampled, and then searched between two of the samples.
 _MAX_AT_ONCE = 5
 
@@ -50,10 +50,10 @@ class Reduction:
     def _take_back(self, plan: Plan, selects: Callable[[Change], bool]) -> Plan:
         """Try the plan without each of a few parts, side by side. A part that is needed is split further."""
         parts = split([each.slot for each in in_order(plan.values()) if each.may_be_needless and selects(each)])
-        while parts and self._has_room(len(parts)):
-            smaller_plans = [without(plan, part) for part in parts]
+        while parts and self._has_room(2 * self._width):
+            tried, parts, needless = parts[: 2 * self._width], parts[2 * self._width :], []
+            smaller_plans = [without(plan, part) for part in tried]
             answers = self._trials.ask(smaller_plans)
-            tried, parts, needless = parts, [], []
             for part, smaller, answer in zip(tried, smaller_plans, answers, strict=True):
                 if self._passes(smaller, answer):
                     needless.append(part)
@@ -71,7 +71,8 @@ class Reduction:
         return plan
 
     def _improve(self, plan: Plan, change: Change) -> Plan:
-        question = replace(self._situation, plan=plan).question(change.cause, change.field, [])
+        own = change.cause.alternatives[0].get(change.field, [])
+        question = replace(self._situation, plan=plan).question(change.cause, change.field, own)
         values = change.field.better_values(question, change.value)
         while values and self._has_room(self._width):
             stride = 1 if len(values) <= _MAX_AT_ONCE else -(-len(values) // self._width)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
+from kubectl_secure.objects.fields import dig
 from kubectl_secure.podspec.draft import Draft, lost_confinement
 from kubectl_secure.refusals.reading import Refusal
 from kubectl_secure.refusals.violation import Violation
@@ -139,8 +140,9 @@ class Search:
 
     def _rule(self, violation: Violation, draft: Draft) -> _Rule:
         """Equal for two violations whose messages differ only in the numbers that they repeat from the pod."""
-        wording = (violation.engine, violation.policy, _HAS_DIGIT.sub("", violation.message))
-        numbers = set(_HAS_DIGIT.findall(violation.message))
+        message = violation.message.replace(str(dig(draft.pod, "metadata", "name")), "")
+        wording = (violation.engine, violation.policy, _HAS_DIGIT.sub("", message))
+        numbers = set(_HAS_DIGIT.findall(message))
         known = self._lookalikes.setdefault(wording, [])
         sent = set(_HAS_DIGIT.findall(fingerprint(draft)))
         for index, earlier in enumerate(known):
@@ -194,8 +196,9 @@ class Search:
             if earlier and earlier.effect == change.effect:
                 continue
             is_required = violation.complete or (change.cause.is_exact and len(change.cause.alternatives) == 1)
+            kept = earlier if earlier and earlier.basis is not Basis.GUESS else None
             is_certain = change.basis is not Basis.GUESS and (len(attempt.changes) == 1 or is_required)
-            plan[change.slot] = replace(change, may_be_needless=not is_certain, replaced=earlier)
+            plan[change.slot] = replace(change, may_be_needless=not is_certain, replaced=kept)
         return plan
 
     def _try_next(self, step: _Step) -> bool:

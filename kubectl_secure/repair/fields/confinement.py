@@ -133,6 +133,13 @@ def _read_only_root_candidates(question: Question) -> Iterator[Candidate]:
     yield KEEP if is_banned else Candidate(True, Basis.STATED)
 
 
+def _process_namespace_candidates(question: Question) -> Iterator[Candidate]:
+    yield Candidate(False, Basis.STATED)
+    if question.own:
+        # To share it lets the containers see each other's processes and files.
+        yield Candidate(True, needs_user=True)
+
+
 ESCALATION = Field(
     paths=(f"{CONTAINER_CONTEXT}/allowPrivilegeEscalation",),
     words=r"privileges?[ _-]escalation|escalat\w+ (?:\w+ )?privilege|no.?new.?priv\w*",
@@ -239,7 +246,7 @@ PROCESS_NAMESPACE = Field(
     paths=("/spec/shareProcessNamespace",),
     words=r"shar\w+ (?:\w+ ){0,2}(?:process|pid) namespace|process namespace sharing",
     remedy="set shareProcessNamespace: false",
-    candidates=always(False),
+    candidates=_process_namespace_candidates,
     write=on_pod("spec", "shareProcessNamespace"),
     describe=says("set shareProcessNamespace: false"),
     repairs=NEW_PODS,

@@ -5,7 +5,7 @@ with a placeholder in a dry-run, to learn which keys to advise.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from kubectl_secure.objects.fields import Object, dig
@@ -15,7 +15,7 @@ from kubectl_secure.refusals.examples import example_matching
 from kubectl_secure.refusals.requirement import Certainty, Relation
 from kubectl_secure.refusals.vocabulary import CONTAINER
 from kubectl_secure.repair.editor import Editor
-from kubectl_secure.repair.fields.field import EVERYWHERE, NEW_PODS, Basis, Candidate, Field, Guessing, Question
+from kubectl_secure.repair.fields.field import EVERYWHERE, KEEP, NEW_PODS, Basis, Candidate, Field, Guessing, Question
 
 # By key. None removes the entry.
 Entries = dict[str, str | None]
@@ -28,6 +28,8 @@ class MadeUp(str):
 PLACEHOLDER = MadeUp("placeholder")
 # For a rule that wants a value of some shape and does not say so in a way that we can read.
 _OTHER_PLACEHOLDERS = (MadeUp("123456"), MadeUp("name@example.com"))
+# It is sent after the guessed keys. If it alone is enough, so is any key, and the advice names none.
+ANY_KEY = MadeUp("any-key")
 _COMMON_KEYS = ("team", "owner", "app", "env", "environment", "project", "cost-center")
 _MAX_WORDS = 12
 _MAX_VALUES = 3
@@ -35,7 +37,9 @@ _OS, _ARCH = "kubernetes.io/os", "kubernetes.io/arch"
 _ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
 
 
-def _candidates(read: Callable[[Draft, Object], Entries], question: Question) -> Iterator[Candidate]:
+def _candidates(
+    read: Callable[[Draft, Object], Entries], question: Question, common_keys: Sequence[str] = ()
+) -> Iterator[Candidate]:
     present = read(question.draft, question.draft.pod)
     asked = read(question.draft, question.draft.asked)
     ours = [key for key in present if key not in asked]
@@ -43,21 +47,38 @@ def _candidates(read: Callable[[Draft, Object], Entries], question: Question) ->
     banned = [each.key for each in question.own if each.key in present and each.relation is not Relation.EQUAL]
     wanted = _wanted(question, present)
 
+    named = [key for key in ours if key in banned or key in spoken]
+    if not named and not question.asks(Relation.ABSENT):
+        yield KEEP
     if banned or not wanted:
-        yield from _removals([key for key in ours if key in banned or key in spoken] or ours, needs_user=False)
+        yield from _removals(named or ours, needs_user=False)
     if wanted:
-        yield from _additions(question, wanted)
+        is_stated = any(each.key and each.certainty is Certainty.STATED for each in question.own)
+        yield Candidate(wanted, Basis.STATED if is_stated else Basis.DEFAULT, needs_user=True)
     if question.own:
         yield from _removals([key for key in asked if key in banned or key in spoken], needs_user=True)
     # The key may be any word of the text, in any language. The dry-runs that take changes back find which.
-    words = [word for word in question.refusal.words if not word.exempts and not word.is_pattern]
+    words = [word for word in question.refusal.words if not word.exempts and _is_key(word.text)]
     words.sort(key=lambda word: (not word.is_marked, word.is_plain))
-    keys = [word.text for word in words if _is_key(word.text) and word.text not in present][:_MAX_WORDS]
-    if question.own or any(word.is_marked for word in words):
-        yield from _additions(question, dict.fromkeys(keys, PLACEHOLDER) | wanted, Basis.GUESS)
-    if not wanted:
-        common = [key for key in _COMMON_KEYS if key not in present]
-        yield Candidate(dict.fromkeys(common, PLACEHOLDER), needs_user=True)
+    keys = [word.text for word in words if word.text not in present and (question.own or not word.is_plain)]
+    keys = [*keys[:_MAX_WORDS], *(key for key in common_keys if key not in present and not wanted), ANY_KEY]
+    yield Candidate(dict.fromkeys(keys, PLACEHOLDER) | wanted, needs_user=True)
+
+    likely = wanted or {word.text: PLACEHOLDER for word in words if word.is_marked and not word.is_value}
+    for value in _values(question, likely) if likely else ():
+        entries = {key: value if old == PLACEHOLDER else old for key, old in likely.items()}
+        yield Candidate(entries, needs_user=True)
+
+
+def _values(question: Question, keys: Collection[str]) -> list[str]:
+    """For a rule that wants a certain value: those that the text sets apart, and then the words nearest the key."""
+    words = [word for word in question.refusal.words if word.text not in keys]
+    place = next((word.start for word in question.refusal.words if word.text in keys), 0)
+    set_apart = [
+        _example(word.text) if word.is_pattern else word.text for word in words if word.is_value or word.quoted
+    ]
+    nearest = [word.text for word in sorted(words, key=lambda word: (word.is_plain, abs(word.start - place)))]
+    return list(dict.fromkeys([*set_apart[:_MAX_VALUES], *nearest[:_MAX_VALUES], *_OTHER_PLACEHOLDERS]))
 
 
 def _removals(keys: list[str], *, needs_user: bool) -> Iterator[Candidate]:
@@ -82,15 +103,6 @@ def _wanted(question: Question, present: Entries) -> dict[str, str]:
         if wanted.get(each.key, PLACEHOLDER) == PLACEHOLDER:
             wanted[each.key] = value
     return wanted
-
-
-def _additions(question: Question, wanted: dict[str, str], basis: Basis | None = None) -> Iterator[Candidate]:
-    is_stated = any(each.key and each.certainty is Certainty.STATED for each in question.own)
-    yield Candidate(wanted, basis or (Basis.STATED if is_stated else Basis.DEFAULT), needs_user=True)
-    words = [word for word in question.refusal.words if (word.is_value or word.quoted) and word.text not in wanted]
-    values = [_example(word.text) if word.is_pattern else word.text for word in words]
-    for value in [*list(dict.fromkeys(values))[:_MAX_VALUES], *(() if basis else _OTHER_PLACEHOLDERS)]:
-        yield Candidate({key: value if old == PLACEHOLDER else old for key, old in wanted.items()}, needs_user=True)
 
 
 def _example(pattern: str) -> str:
@@ -142,11 +154,14 @@ def _node_selector_candidates(question: Question) -> Iterator[Candidate]:
         harmless[_OS] = "linux"
     if harmless:
         yield Candidate(harmless, Basis.STATED if architectures or _OS in keys else Basis.GUESS)
-    if question.own:
-        for candidate in _candidates(partial(_read_map, ("spec", "nodeSelector")), question):
-            claimed = {key: value for key, value in candidate.value.items() if key not in harmless}
-            if claimed:
-                yield Candidate(harmless | claimed, candidate.basis, needs_user=True)
+    for candidate in _candidates(partial(_read_map, ("spec", "nodeSelector")), question):
+        claimed = {key: value for key, value in _entries_of(candidate).items() if key not in (_OS, _ARCH)}
+        if claimed:
+            yield Candidate(claimed, candidate.basis, needs_user=True)
+
+
+def _entries_of(candidate: Candidate) -> Entries:
+    return {} if candidate is KEEP else dict(candidate.value)
 
 
 def _read_tolerations(_: Draft, pod: Object) -> Entries:
@@ -159,9 +174,11 @@ def _toleration_candidates(question: Question) -> Iterator[Candidate]:
     for candidate in _candidates(_read_tolerations, question):
         for ending in dict.fromkeys(["", *effects[:1]]):
             entries = {
-                key: None if value is None else _after_key(value) + ending for key, value in candidate.value.items()
+                key: None if value is None else _after_key(value) + ending
+                for key, value in _entries_of(candidate).items()
             }
-            yield Candidate(entries, candidate.basis, needs_user=True)
+            if entries:
+                yield Candidate(entries, candidate.basis, needs_user=True)
 
 
 def _after_key(value: str) -> str:
@@ -180,16 +197,16 @@ def _write_tolerations(editor: Editor, entries: Entries) -> None:
 
 def _pair(entry: Entries) -> str | None:
     [(key, value)] = entry.items()
-    return value and f"{key}={'VALUE' if isinstance(value, MadeUp) else value}"
+    return value and f"{'KEY' if key == ANY_KEY else key}={'VALUE' if isinstance(value, MadeUp) else value}"
 
 
 def _toleration_flag(entry: Entries) -> str | None:
     [(key, rest)] = entry.items()
-    return None if rest is None else key + rest
+    return None if rest is None else ("KEY" if key == ANY_KEY else key) + rest
 
 
 def _describe_removal(noun: str, consequence: str, entry: Entries, _: Draft) -> str:
-    return f"leave out our {noun} {', '.join(entry)}{consequence}"
+    return f"leave out our {noun}{'s' if len(entry) > 1 else ''} {', '.join(entry)}{consequence}"
 
 
 LABELS = Field(
@@ -198,7 +215,7 @@ LABELS = Field(
     has_keys=True,
     remedy="add the label",
     removal="remove the label",
-    candidates=partial(_candidates, partial(_read_map, ("metadata", "labels"))),
+    candidates=partial(_candidates, partial(_read_map, ("metadata", "labels")), common_keys=_COMMON_KEYS),
     write=partial(_write_map, ("metadata", "labels")),
     describe=partial(_describe_removal, "label", ""),
     repairs=NEW_PODS,
@@ -238,13 +255,13 @@ VARIABLES = Field(
 )
 NODE_SELECTOR = Field(
     paths=("/spec/nodeSelector",),
-    words=r"node[ -]selector|select (?:\w+ ){0,2}node",
+    words=r"node[ -](?:selector|label|pool)|select (?:\w+ ){0,2}node",
     has_keys=True,
     remedy="add the node selector",
     removal="remove the node selector",
     candidates=_node_selector_candidates,
     write=partial(_write_map, ("spec", "nodeSelector")),
-    describe=lambda entry, _: f"select nodes with {_pair(entry)}",
+    describe=lambda entry, _: "select nodes with " + ",".join(f"{key}={value}" for key, value in entry.items()),
     repairs=NEW_PODS,
     guessing=Guessing.ALWAYS,
     option="node_selector",
@@ -252,13 +269,14 @@ NODE_SELECTOR = Field(
 )
 TOLERATIONS = Field(
     paths=("/spec/tolerations",),
-    words=r"tolerat\w+|taint",
+    words=r"tolerat\w+|taint(?:ed)?",
     has_keys=True,
     key_field="key",
     remedy="add the toleration",
     removal="remove the toleration",
     candidates=_toleration_candidates,
     write=_write_tolerations,
+    guessing=Guessing.AS_ADVICE,
     option="tolerations",
     flag_value=_toleration_flag,
 )

@@ -37,6 +37,8 @@ class Guessing(Enum):
     AS_A_JOB = auto()
     WITHOUT_CONVENIENCES = auto()
     WITH_NODE_FEATURES = auto()
+    # Only when no repair has passed, to find what to advise.
+    AS_ADVICE = auto()
 
 
 @dataclass(frozen=True)

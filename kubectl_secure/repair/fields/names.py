@@ -60,9 +60,9 @@ def _from_words(question: Question, current: str, unique: str, must_be_unique: b
         if word.is_pattern:
             yield _from_pattern(word.text, unique)
         elif word.text.endswith("-"):
-            yield _fit(word.text, current, "", _MAX_LENGTH, unique)
+            yield from (_fit(word.text, middle, "", _MAX_LENGTH, unique) for middle in (current, unique))
         elif word.text.startswith("-"):
-            yield _fit("", current, word.text, _MAX_LENGTH, unique)
+            yield from (_fit("", middle, word.text, _MAX_LENGTH, unique) for middle in (current, unique))
     # Without a word about names, any other word of the text would be too wild a guess.
     whole = [word.text for word in words if word.quoted or (question.own and word.is_value)]
     if not must_be_unique:
@@ -114,7 +114,7 @@ def _write_container_name(editor: Editor, name: str) -> None:
 POD_NAME = Field(
     paths=("/metadata/name",),
     spelt=r"metadata\.name|generateName",
-    words=r"pod(?:'s)? name|names? of (?:\w+ ){0,2}pod|pods? (?:\w+ ){1,3}named|naming \w+",
+    words=r"pod(?:'s)? name|names? of (?:\w+ ){0,2}pod|pods? (?:\w+ ){1,3}(?:named|called)|naming \w+",
     path_pattern="^/metadata/(?:name|generateName)",
     remedy="name the pod as the rule wants",
     candidates=lambda question: _names(question, question.draft.name, must_be_unique=True),

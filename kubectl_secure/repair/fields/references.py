@@ -12,7 +12,7 @@ from kubectl_secure.refusals.requirement import Relation
 from kubectl_secure.refusals.vocabulary import CONTAINER
 from kubectl_secure.repair.editor import Editor
 from kubectl_secure.repair.fields.entries import PLACEHOLDER
-from kubectl_secure.repair.fields.field import Basis, Candidate, Field, Question
+from kubectl_secure.repair.fields.field import Basis, Candidate, Field, Guessing, Question
 
 _MAX_NAMES = 4
 _OBJECT_NAME = re.compile(r"[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?")
@@ -36,6 +36,8 @@ def _names(question: Question, existing: Sequence[str] = (), *, must_exist: bool
     if not must_exist:
         yield Candidate(Reference(PLACEHOLDER, "NAME"), Basis.DEFAULT)
     words = [word for word in question.refusal.words if not word.exempts and _OBJECT_NAME.fullmatch(word.text)]
+    # For a field that the rule does not name, an everyday word is too wild a guess.
+    words = [word for word in words if question.own or word.text in existing or not word.is_plain]
     words.sort(key=lambda word: (word.text not in existing, not (word.quoted or word.is_value), word.is_plain))
     in_text = [word.text for word in words if word.text not in stated and (word.text in existing or not existing)]
     yield from (Candidate(Reference(name, name), Basis.DEFAULT) for name in list(dict.fromkeys(in_text))[:_MAX_NAMES])
@@ -55,6 +57,8 @@ def _image_candidates(question: Question) -> Iterator[Candidate]:
         registry = prefix.rstrip("/")
         shown = "IMAGE" if prefix in patterns else f"{registry}/IMAGE"
         yield Candidate(Reference(f"{registry}/{name}", shown), Basis.DEFAULT)
+    if not question.own:
+        return
     repository = image.removesuffix(name) + re.split("[:@]", name)[0]
     yield Candidate(Reference(f"{repository}:1.2.3", "IMAGE:VERSION"))
     yield Candidate(Reference(repository + _DIGEST, "IMAGE@sha256:DIGEST"))
@@ -85,6 +89,7 @@ IMAGE = Field(
     candidates=_image_candidates,
     write=_write_image,
     in_ephemeral=True,
+    guessing=Guessing.AS_ADVICE,
     option="image",
     flag_value=_shown,
 )
@@ -97,6 +102,7 @@ PULL_SECRET = Field(
     removal="remove the pull secret",
     candidates=lambda question: _names(question, must_exist=False),
     write=_write_pull_secret,
+    guessing=Guessing.AS_ADVICE,
     option="image_pull_secrets",
     flag_value=_shown,
 )
@@ -106,6 +112,7 @@ SERVICE_ACCOUNT = Field(
     remedy="use a service account of the workload's own",
     candidates=lambda question: _names(question, question.facts.service_accounts()),
     write=lambda editor, account: _set("serviceAccountName", editor, account),
+    guessing=Guessing.AS_ADVICE,
     option="service_account",
     flag_value=_shown,
 )
@@ -116,16 +123,18 @@ PRIORITY_CLASS = Field(
     removal="remove priorityClassName",
     candidates=_names,
     write=lambda editor, name: _set("priorityClassName", editor, name),
+    guessing=Guessing.AS_ADVICE,
     option="priority_class",
     flag_value=_shown,
 )
 RUNTIME_CLASS = Field(
     paths=("/spec/runtimeClassName",),
-    words=r"runtime[ -]?class(?:es)?|gvisor|kata",
+    words=r"runtime[ -]?class(?:es)?|gvisor|kata|sandbox(?:ed)? runtime",
     remedy="name an allowed RuntimeClass",
     removal="remove runtimeClassName",
     candidates=_names,
     write=lambda editor, name: _set("runtimeClassName", editor, name),
+    guessing=Guessing.AS_ADVICE,
     option="runtime_class",
     flag_value=_shown,
 )

@@ -138,7 +138,7 @@ class _Resource:
     def _round(self, amount: Decimal, *, up: bool = False) -> Decimal:
         return parse_quantity(format_quantity(self.name, amount, round_up=up)) or amount
 
-    def better_values(self, _: Question, sizes: Sizes) -> list[Sizes]:
+    def better_values(self, question: Question, sizes: Sizes) -> list[Sizes]:
         nearer = [
             Sizes(request, limit)
             for request in filter(None, (self.request, sizes.request))
@@ -146,7 +146,9 @@ class _Resource:
             if limit is None or request <= limit
         ]
         options = list(dict.fromkeys(nearer))
-        return options[: options.index(sizes)] if sizes in options else options
+        options = options[: options.index(sizes)] if sizes in options else options
+        known = [*most_certain(question.own), *question.others]
+        return [option for option in options if self._nearest(option, known) == option]
 
     def write(self, editor: Editor, sizes: Sizes) -> None:
         for container, asked in editor.containers():
