@@ -78,7 +78,7 @@ def _directive(items: list[CompletionItem]) -> int:
         return _FOLDERS
     if "file" in types:
         return _FILES
-    # A word such as `deploy/` or `pvc:` goes on.
-    if items and all(item.value.endswith(("/", ":")) for item in items):
+    # A word such as `deploy/`, `pvc:` or `zone=` goes on.
+    if items and all(item.value.endswith(("/", ":", "=")) for item in items):
         return _NO_FILES | _NO_SPACE
     return _NO_FILES

@@ -17,7 +17,7 @@ from kubectl_secure.errors import Failure, Unavailable
 from kubectl_secure.kubeconfig import load
 from kubectl_secure.kubeconfig.resolve import Target, locate, resolve
 from kubectl_secure.kubeconfig.user import UserCredentials
-from kubectl_secure.objects.fields import containers
+from kubectl_secure.objects.fields import Object, containers, dig
 from kubectl_secure.objects.kinds import NAMESPACE, RUNNING_KINDS, SERVICE, Kind, find_kind
 from kubectl_secure.podspec.controllers import pod_template
 
@@ -49,7 +49,27 @@ class Names:
         named = list(self._config().mounts)
         if named:
             named.append("all")
-        return [*named, "pvc:", "configmap:", "secret:", "host:"]
+        return [*named, "pvc:", "configmap:", "secret:", "host:", "emptydir:"]
+
+    def runtime_classes(self) -> list[str]:
+        return [item["metadata"]["name"] for item in self._of_cluster("runtimeclasses", "node.k8s.io/v1")]
+
+    def node_labels(self) -> list[str]:
+        """`KEY=` at first, since each node has values of its own."""
+        earlier, comma, typed = self._incomplete.rpartition(",")
+        words = []
+        for node in self._of_cluster("nodes"):
+            for key, value in (dig(node, "metadata", "labels") or {}).items():
+                words.append(f"{key}={value}" if "=" in typed else f"{key}=")
+        return [earlier + comma + word for word in words]
+
+    def taints(self) -> list[str]:
+        words = []
+        for node in self._of_cluster("nodes"):
+            for taint in dig(node, "spec", "taints") or []:
+                value = f"={taint['value']}" if taint.get("value") else ""
+                words.append(f"{taint['key']}{value}:{taint['effect']}")
+        return words
 
     def namespaces(self) -> list[str]:
         """Few users may list them, and their contexts name those that they work in."""
@@ -89,6 +109,13 @@ class Names:
         try:
             within = None if plural == NAMESPACE.plural else namespace or self._client.target.namespace
             return [item["metadata"]["name"] for item in self._client.items(api_path(plural, within, api=api))]
+        except Failure:
+            return []
+
+    def _of_cluster(self, plural: str, api: str = "v1") -> list[Object]:
+        """One page, since all the nodes of a large cluster would take longer than completion may."""
+        try:
+            return list(self._client.get(api_path(plural, api=api), {"limit": "100"}).get("items") or [])
         except Failure:
             return []
 

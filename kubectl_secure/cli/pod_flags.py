@@ -14,6 +14,7 @@ from kubectl_secure.cli.global_flags import global_flags
 from kubectl_secure.cli.output import OUTPUT
 from kubectl_secure.cli.values import DURATION, Parsed, pairs, parse_grace_period, several
 from kubectl_secure.podspec.options import POD_OPTIONS, Form, PodOption, PodOptions, parse_id
+from kubectl_secure.podspec.overrides import Overrides, parse_overrides
 from kubectl_secure.session.context import GRACE_SECONDS, DryRun, Session, SessionOptions
 from kubectl_secure.terminal.signals import Interrupts
 
@@ -26,6 +27,8 @@ EXEC_OPTIONS = tuple(option for option in POD_OPTIONS if option.exec_help)
 
 
 def _flag(option: PodOption) -> Decorator:
+    if option.form is Form.SWITCH:
+        return switch(*option.flags, option.field, help=option.help)
     if option.form is Form.LIST:
         value_type = several(option.metavar, option.parse)
     elif option.form in (Form.PAIR, Form.PAIRS):
@@ -52,6 +55,13 @@ def _exec_flag(option: PodOption) -> Decorator:
 
 
 _NEW_POD_FLAGS = (
+    click.option("--overrides", type=Parsed("JSON", parse_overrides), help="A patch for the pod."),
+    click.option(
+        "--override-type",
+        type=click.Choice(["strategic", "merge", "json"]),
+        default="strategic",
+        help="By default, lists merge by name.",
+    ),
     switch("--keep", help="Leave the pod in place afterwards."),
     click.option(
         "--dry-run",
@@ -115,6 +125,10 @@ def pod_options(params: dict[str, Any], options: Sequence[PodOption] = POD_OPTIO
         else:
             values[option.field] = given
     return PodOptions(**values)
+
+
+def pod_overrides(params: dict[str, Any]) -> Overrides | None:
+    return None if params["overrides"] is None else Overrides(params["overrides"], params["override_type"])
 
 
 def session_options(params: dict[str, Any], *, remove: bool, default_grace: int = GRACE_SECONDS) -> SessionOptions:

@@ -1,6 +1,5 @@
 """`kubectl secure run`"""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +7,10 @@ import click
 
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.output import Printer
-from kubectl_secure.cli.pod_flags import open_session, pod_flags, pod_options, session_options
-from kubectl_secure.cli.values import Parsed
+from kubectl_secure.cli.pod_flags import open_session, pod_flags, pod_options, pod_overrides, session_options
 from kubectl_secure.errors import UsageError
 from kubectl_secure.podspec.build import RunOptions, service_for
-from kubectl_secure.podspec.overrides import parse_overrides
+from kubectl_secure.podspec.options import parse_pod_name
 from kubectl_secure.session.context import RUN_GRACE_SECONDS, DryRun
 from kubectl_secure.terminal import stdio
 
@@ -30,13 +28,6 @@ from kubectl_secure.terminal import stdio
 @click.option("--image-pull-policy", type=click.Choice(["Always", "IfNotPresent", "Never"]), help="When to pull.")
 @switch("--privileged", help="Run privileged, which only a permissive namespace admits.")
 @switch("--leave-stdin-open", help="Keep stdin open after the first attach ends.")
-@click.option("--overrides", type=Parsed("JSON", parse_overrides), help="A patch for the pod.")
-@click.option(
-    "--override-type",
-    type=click.Choice(["strategic", "merge", "json"]),
-    default="strategic",
-    help="By default, lists merge by name.",
-)
 @click.option("--field-manager", default="kubectl-run", hidden=True)
 @click.option("--cascade", type=click.Choice(["background"]), hidden=True)
 @click.option("--template", hidden=True)
@@ -105,8 +96,7 @@ def _run_options(params: dict[str, Any], words: tuple[str, ...], tty: bool) -> R
         image_pull_policy=params["image_pull_policy"],
         privileged=bool(params["privileged"]),
         restart=params["restart"],
-        overrides=params["overrides"],
-        override_type=params["override_type"],
+        overrides=pod_overrides(params),
         run_label=not params["labels"],
         save_config=bool(params["save_config"]),
     )
@@ -115,8 +105,10 @@ def _run_options(params: dict[str, Any], words: tuple[str, ...], tty: bool) -> R
 def _check_flags(words: tuple[str, ...], params: dict[str, Any], attach: bool) -> None:
     if not words:
         raise UsageError("give the pod a name: kubectl secure run NAME --image IMAGE")
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", words[0]):
-        raise UsageError(f"{words[0]!r} is not a valid name: use up to 63 lower-case letters, digits and inner dashes")
+    try:
+        parse_pod_name(words[0])
+    except ValueError as error:
+        raise UsageError(str(error)) from error
     if params["tty"] and not params["stdin"]:
         raise UsageError("-t needs -i")
     if params["rm"] and not attach:

@@ -8,9 +8,10 @@ import click
 from kubectl_secure.cli import completers
 from kubectl_secure.cli.argv import TRAILING, Command, switch
 from kubectl_secure.cli.output import Printer
-from kubectl_secure.cli.pod_flags import open_session, pod_flags, pod_options, session_options
-from kubectl_secure.cli.values import WORKLOAD
+from kubectl_secure.cli.pod_flags import open_session, pod_flags, pod_options, pod_overrides, session_options
+from kubectl_secure.cli.values import WORKLOAD, Parsed
 from kubectl_secure.errors import UsageError
+from kubectl_secure.podspec.options import parse_pod_name
 from kubectl_secure.session.context import DryRun, UserCommand
 
 
@@ -35,6 +36,7 @@ from kubectl_secure.session.context import DryRun, UserCommand
     help="With --like: the container to take them from.",
 )
 @switch("--writable", help="With --like: mount its claims and host paths as it does, and not read-only.")
+@click.option("--name", type=Parsed("NAME", parse_pod_name), help="The pod's name, in place of a random one.")
 @switch("-i", "--stdin", help="Send stdin. On by default; --stdin=false leaves it unread.")
 @switch("-t", "--tty", help="Use a terminal. On by default when stdin, stdout and stderr all are one.")
 @pod_flags
@@ -63,6 +65,8 @@ def command(click_context: click.Context, /, words: tuple[str, ...], **params: A
         like=params["like"],
         container=params["container"],
         writable=bool(params["writable"]),
+        name=params["name"],
+        overrides=pod_overrides(params),
     )
     with open_session(click_context, options) as session:
         if options.dry_run is not DryRun.NONE:

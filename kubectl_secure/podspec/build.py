@@ -4,15 +4,16 @@ import copy
 import json
 import os
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from kubectl_secure.errors import UsageError
 from kubectl_secure.objects.fields import Object, child, choose_container, containers, dig, find_container, literal
 from kubectl_secure.podspec import lifetime
-from kubectl_secure.podspec.draft import LABELS, Draft, Purpose, with_our_user
+from kubectl_secure.podspec.draft import LABELS, Draft, Purpose, give_writable_tmp, with_our_user
 from kubectl_secure.podspec.hardening import harden
 from kubectl_secure.podspec.options import Amount, PodOptions
-from kubectl_secure.podspec.overrides import apply_overrides, sets_fs_group
+from kubectl_secure.podspec.overrides import Overrides, apply_overrides, sets_fs_group
+from kubectl_secure.podspec.shell_overrides import refuse_conflicts_with_shell
 from kubectl_secure.podspec.volumes import (
     add_mount,
     claim_names,
@@ -41,8 +42,7 @@ class RunOptions:
     image_pull_policy: str | None
     privileged: bool
     restart: str | None
-    overrides: Any
-    override_type: str
+    overrides: Overrides | None
     # kubectl adds the label run=NAME unless --labels is given.
     run_label: bool
     save_config: bool
@@ -62,6 +62,9 @@ class PodRequest:
     accepted_fs_group: int | None = None
     # For `shell --like`.
     original: Original | None = None
+    # Whether `name` is from `shell --name`.
+    has_users_name: bool = False
+    shell_overrides: Overrides | None = None
     # None for a shell.
     run: RunOptions | None = None
 
@@ -99,11 +102,15 @@ def build_pod(request: PodRequest, cluster: ClusterFacts | None = None) -> Draft
     apply_options(asked, request.options)
     if request.run:
         _apply_run_options(asked, request.run, request.throwaway)
-    if request.run and request.run.overrides is not None:
-        asked = _overridden(asked, request.run)
+    overrides = request.run.overrides if request.run else request.shell_overrides
+    if overrides:
+        asked = _overridden(asked, overrides)
         container = (find_container(asked, container) or choose_container(asked, None))["name"]
-        if sets_fs_group(request.run.overrides):
+        if sets_fs_group(overrides.patch):
             accepted_fs_group = dig(asked, "spec", "securityContext", "fsGroup")
+    is_renamed = asked["metadata"]["name"] != request.name
+    if request.has_users_name and is_renamed:
+        raise UsageError("--name and --overrides give the pod different names")
     node = cluster.node_holding(claim_names(asked)) if cluster else None
     if node:
         pin_to_node(asked, node)
@@ -121,9 +128,13 @@ def build_pod(request: PodRequest, cluster: ClusterFacts | None = None) -> Draft
         accepted_fs_group=accepted_fs_group,
         timeout=request.timeout,
         grace_seconds=request.grace_seconds,
-        has_users_name=request.run is not None,
+        has_users_name=request.run is not None or request.has_users_name or is_renamed,
     )
+    if request.shell_overrides:
+        refuse_conflicts_with_shell(asked, draft.asked_main, request.grace_seconds)
     draft = with_defaults(draft, request.options, try_image_user=bool(request.run or request.original))
+    if request.options.read_only_root:
+        give_writable_tmp(draft)
     if request.run:
         _finish_run(draft, request.run, request.throwaway)
     else:
@@ -189,6 +200,8 @@ def apply_options(pod: Object, options: PodOptions) -> None:
         child(container, "securityContext", "capabilities")["add"] = list(options.cap_add)
     if options.seccomp and options.seccomp != "none":
         child(container, "securityContext")["seccompProfile"] = _seccomp_profile(options.seccomp)
+    if options.read_only_root is not None:
+        child(container, "securityContext")["readOnlyRootFilesystem"] = options.read_only_root
     _apply_user_and_groups(spec, container, options)
     for mount in options.mounts:
         add_mount(spec, container, mount)
@@ -244,13 +257,13 @@ def _apply_run_options(pod: Object, run: RunOptions, throwaway: bool) -> None:
     pod["spec"]["restartPolicy"] = run.restart or default_restart
 
 
-def _overridden(pod: Object, run: RunOptions) -> Object:
-    result = apply_overrides(pod, run.overrides, run.override_type)
+def _overridden(pod: Object, overrides: Overrides) -> Object:
+    result = apply_overrides(pod, overrides.patch, overrides.kind)
     if result["metadata"].get("namespace") != pod["metadata"].get("namespace"):
         raise UsageError("--overrides cannot change the namespace; use -n")
     spec = result["spec"]
-    names_account = spec.get("serviceAccountName") or spec.get("serviceAccount")
-    if names_account and "automountServiceAccountToken" not in spec:
+    account = spec.get("serviceAccountName") or spec.get("serviceAccount")
+    if account and account != pod["spec"].get("serviceAccountName") and "automountServiceAccountToken" not in spec:
         console.note("the service account from --overrides gets no token; --service-account mounts one")
     return result
 
@@ -269,8 +282,8 @@ def with_defaults(draft: Draft, options: PodOptions, *, try_image_user: bool) ->
 def _finish_shell(draft: Draft, request: PodRequest) -> None:
     spec = draft.pod["spec"]
     # Someone may wait for a kept pod to be Ready, and without labels of theirs no Service selects it.
-    if request.throwaway or request.options.labels:
-        spec["readinessGates"] = [{"conditionType": lifetime.NEVER_READY}]
+    if request.throwaway or dig(draft.asked, "metadata", "labels"):
+        spec["readinessGates"] = [*spec.get("readinessGates", []), {"conditionType": lifetime.NEVER_READY}]
     spec["restartPolicy"] = "Never"
     spec["terminationGracePeriodSeconds"] = request.grace_seconds
     if request.throwaway:

@@ -51,10 +51,16 @@ def ephemeral_draft(pod: Object, target: str, name: str, options: PodOptions, ta
     if uid != 0 or dig(pod, "spec", "securityContext", "runAsNonRoot"):
         context["runAsNonRoot"] = uid != 0
     harden_container(pod, container, None)
+    without_seccomp = options.seccomp == "none"
+    if without_seccomp:
+        # A profile of the pod's still applies, without our container stating it.
+        del context["seccompProfile"]
     # Where the target names a user and no group, the runtime chooses ours as it did the target's.
     if uid != target_user.uid:
         context.setdefault("runAsGroup", uid)
-    draft = Draft(_with_ephemeral(pod, asked), _with_ephemeral(pod, container), name, "debug")
+    draft = Draft(
+        _with_ephemeral(pod, asked), _with_ephemeral(pod, container), name, "debug", without_seccomp=without_seccomp
+    )
     give_home(draft)
     return draft
 

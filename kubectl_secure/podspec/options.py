@@ -9,7 +9,7 @@ from typing import Any, Literal
 from kubectl_secure.objects.fields import MAX_ID
 from kubectl_secure.objects.quantity import parse_quantity
 
-MountKind = Literal["pvc", "configMap", "secret", "hostPath"]
+MountKind = Literal["pvc", "configMap", "secret", "hostPath", "emptyDir"]
 _MOUNT_KINDS: dict[str, MountKind] = {
     "pvc": "pvc",
     "persistentvolumeclaim": "pvc",
@@ -20,12 +20,15 @@ _MOUNT_KINDS: dict[str, MountKind] = {
     "secret": "secret",
 }
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+# This floor catches a missing or wrong unit: `512` is 512 bytes, and `512m` is half a byte.
+_SMALLEST_SIZE = "1M"
 _LABEL_NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 
 
 @dataclass(frozen=True)
 class Mount:
     kind: MountKind
+    # For an emptyDir, its size limit, or "" for none.
     source: str
     path: str
     read_only: bool
@@ -62,6 +65,8 @@ class PodOptions:
     cpu: Amount | None = None
     memory: Amount | None = None
     seccomp: str | None = None
+    # False asks for a writable root, which no repair then takes away.
+    read_only_root: bool | None = None
     workdir: str | None = None
     service_account: str | None = None
     priority_class: str | None = None
@@ -82,7 +87,7 @@ class PodOptions:
         merged: dict[str, Any] = {}
         for option in POD_OPTIONS:
             own, inherited = option.value_in(self), option.value_in(base)
-            if option.form is Form.SINGLE:
+            if option.form in (Form.SINGLE, Form.SWITCH):
                 merged[option.field] = inherited if own is None else own
             elif option.form is Form.LIST:
                 merged[option.field] = tuple(dict.fromkeys(inherited + own))
@@ -117,6 +122,18 @@ def parse_word(text: str) -> str:
     return text
 
 
+def parse_boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError(f"{text!r} is not true or false")
+    return text.lower() == "true"
+
+
+def parse_pod_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise ValueError(f"{text!r} is not a valid name: use up to 63 lower-case letters, digits and inner dashes")
+    return text
+
+
 def parse_path(text: str) -> str:
     if not text.startswith("/"):
         raise ValueError(f"{text!r} is not an absolute path")
@@ -140,8 +157,7 @@ def parse_cpu(text: str) -> Amount:
 
 
 def parse_memory(text: str) -> Amount:
-    # The floor catches a missing or wrong unit: `512` is 512 bytes, and `512m` is half a byte.
-    return _parse_amount(text, "512Mi or 2Gi", smallest="1M")
+    return _parse_amount(text, "512Mi or 2Gi", smallest=_SMALLEST_SIZE)
 
 
 def _parse_amount(text: str, example: str, smallest: str) -> Amount:
@@ -186,9 +202,14 @@ def parse_toleration(text: str) -> Toleration:
 
 def parse_mount(text: str) -> Mount:
     """`KIND:SOURCE[:PATH][:ro]`. A slash may follow the kind, as kubectl writes `pvc/data`."""
+    if re.match(r"emptydir\b", text, re.IGNORECASE):
+        return _parse_empty_dir(text)
     match = re.fullmatch(r"(\w+)[:/]([^:]+)(?::(/[^:]*))?(?::(ro|rw))?", text)
     if not match or match[1].lower() not in _MOUNT_KINDS:
-        raise ValueError(f"{text!r} is not KIND:SOURCE[:PATH][:ro], with a KIND of pvc, configmap, secret or host")
+        raise ValueError(
+            f"{text!r} is not KIND:SOURCE[:PATH][:ro], with a KIND of pvc, configmap, secret or host, "
+            "or emptydir:SIZE:PATH"
+        )
     kind_word, source_word, path_word, mode = match.groups()
     kind = _MOUNT_KINDS[kind_word.lower()]
     if kind == "hostPath":
@@ -205,10 +226,27 @@ def parse_mount(text: str) -> Mount:
     return Mount(kind, source, path, read_only=always_read_only or mode == "ro")
 
 
+def _parse_empty_dir(text: str) -> Mount:
+    """`emptydir[:SIZE]:PATH`"""
+    match = re.fullmatch(r"\w+(?::([^:/]+))?:(/[^:]*)(?::(ro|rw))?", text)
+    if not match:
+        raise ValueError(f"{text!r} is not emptydir:SIZE:PATH, as in emptydir:1Gi:/scratch")
+    size, path, mode = match[1], parse_path(match[2]), match[3]
+    if size and (parse_quantity(size) or 0) < (parse_quantity(_SMALLEST_SIZE) or 0):
+        raise ValueError(f"{size!r} is not a size of at least {_SMALLEST_SIZE}, such as 512Mi or 2Gi")
+    if path == "/":
+        raise ValueError(f"{text!r} would hide the whole image; give a path such as /scratch")
+    if mode == "ro":
+        raise ValueError(f"{text!r} would stay empty; leave out :ro")
+    return Mount("emptyDir", size or "", path, read_only=False)
+
+
 class Form(Enum):
     """How an option is written as a flag. In the config, lists are YAML lists and pairs are a mapping."""
 
     SINGLE = auto()
+    # The flag takes no value, or `=true` or `=false`.
+    SWITCH = auto()
     # The flag may be repeated, and each may hold several values between commas.
     LIST = auto()
     # The flag may be repeated, with one value each.
@@ -304,6 +342,16 @@ POD_OPTIONS = (
         metavar="PROFILE",
         parse=parse_seccomp,
         help="default, localhost/PROFILE, or none.",
+        exec_help="With --image: default, localhost/PROFILE, or none.",
+    ),
+    PodOption(
+        field="read_only_root",
+        flags=("--read-only-root",),
+        config_key="readOnlyRoot",
+        metavar="",
+        parse=parse_boolean,
+        help="Make the root filesystem read-only. /tmp stays writable.",
+        form=Form.SWITCH,
     ),
     PodOption(
         field="env",
@@ -414,7 +462,10 @@ POD_OPTIONS = (
         config_key="mount",
         metavar="KIND:SOURCE[:PATH][:ro]",
         parse=str,
-        help="KIND is pvc, configmap, secret or host. Also a mount named in the config, or `all`. Repeatable.",
+        help=(
+            "KIND is pvc, configmap, secret or host. Also emptydir:SIZE:PATH, a mount named in the config, or `all`. "
+            "Repeatable."
+        ),
         form=Form.WORDS,
     ),
 )

@@ -1,7 +1,8 @@
-"""`run --overrides`. By default lists merge by name, so an override for one field leaves `-i` and `--env` alone."""
+"""`--overrides`. By default lists merge by name, so an override for one field leaves `-i` and `--env` alone."""
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from kubectl_secure.errors import InputError, UsageError
@@ -22,6 +23,21 @@ _POD_OBJECTS = (
 )
 # In a container or a volume.
 _ENTRY_OBJECTS = ("securityContext", "securityContext.capabilities", "resources", "persistentVolumeClaim")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    patch: Any
+    # strategic, merge or json.
+    kind: str
+
+    @property
+    def pod_name(self) -> str | None:
+        """The name that the patch states, for what must be known before the pod is built."""
+        names = [dig(self.patch, "metadata", "name")]
+        if isinstance(self.patch, list):
+            names = [dig(step, "value") for step in self.patch if dig(step, "path") == "/metadata/name"]
+        return names[-1] if names and isinstance(names[-1], str) else None
 
 
 def parse_overrides(text: str) -> Any:
@@ -113,6 +129,7 @@ def _check_shape(pod: Any) -> None:
     if (pod.get("apiVersion"), pod.get("kind")) != ("v1", "Pod"):
         raise UsageError("--overrides must leave apiVersion v1 and kind Pod")
     _check_objects(pod, _POD_OBJECTS)
+    shapes.sequence(dig(pod, "spec", "readinessGates"), "spec.readinessGates")
     for name in (*CONTAINER_LISTS, "volumes"):
         for entry in shapes.sequence(dig(pod, "spec", name), f"spec.{name}"):
             _check_name(entry, name)
@@ -121,6 +138,10 @@ def _check_shape(pod: Any) -> None:
             shapes.text(dig(entry, "persistentVolumeClaim", "claimName"), "persistentVolumeClaim.claimName")
             for variable in shapes.sequence(entry.get("env"), "env"):
                 _check_name(variable, "env")
+            for mount in shapes.sequence(entry.get("volumeMounts"), "volumeMounts"):
+                _check_name(mount, "volumeMounts")
+                if not shapes.text(mount.get("mountPath"), "mountPath"):
+                    raise InputError("every entry of volumeMounts needs a mountPath")
 
 
 def _check_objects(parent: Any, paths: tuple[str, ...]) -> None:

@@ -56,6 +56,8 @@ def _volume_source(mount: Mount) -> Object:
     if mount.kind == "pvc":
         # Only the claim's own readOnly keeps the kubelet from changing the files. That of the mount does not.
         return {"persistentVolumeClaim": {"claimName": mount.source, "readOnly": mount.read_only}}
+    if mount.kind == "emptyDir":
+        return {"emptyDir": {"sizeLimit": mount.source} if mount.source else {}}
     key = {"configMap": "name", "secret": "secretName", "hostPath": "path"}[mount.kind]
     return {mount.kind: {key: mount.source}}
 
@@ -115,3 +117,10 @@ def pin_to_node(pod: Object, node: str) -> None:
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     affinity = child(pod, "spec", "affinity", "nodeAffinity")
     affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {"nodeSelectorTerms": [term]})
+
+
+def pinned_node(pod: Object) -> str | None:
+    """The node that `pin_to_node` chose for a pod with a claim."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    node: str | None = dig(required, "nodeSelectorTerms", 0, "matchFields", 0, "values", 0)
+    return node if claim_names(pod) else None

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_secure.objects.fields import (
     APPARMOR_ANNOTATION,
@@ -78,6 +78,16 @@ def copy_workload(pod: Object, original: Original) -> None:
             f"this pod has none of the labels of {original.reference}, so its NetworkPolicies do not select it; "
             "-l KEY=VALUE adds a label, and the pod still takes no traffic"
         )
+
+
+def defaults_for_copy(defaults: PodOptions, template: Object) -> PodOptions:
+    """The config's defaults that apply. They never move the pod off the workload's nodes, or out of its sandbox."""
+    defaults = defaults.as_defaults_for_a_copy()
+    if template["spec"].get("runtimeClassName"):
+        defaults = replace(defaults, runtime_class=None)
+    if template["spec"].get("nodeSelector"):
+        defaults = replace(defaults, node_selector={})
+    return defaults
 
 
 def _note_containers(original: Original, source: Object) -> None:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 from types import TracebackType
 
-from kubectl_secure.api.client import Client
+from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.workloads import get_workload, template_as_running
-from kubectl_secure.errors import Failure
+from kubectl_secure.errors import Failure, UsageError
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.podspec.build import (
     DEFAULT_IMAGE,
@@ -20,7 +20,8 @@ from kubectl_secure.podspec.build import (
 from kubectl_secure.podspec.controllers import pod_template
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.options import PodOptions
-from kubectl_secure.podspec.workload_copy import Original
+from kubectl_secure.podspec.overrides import Overrides
+from kubectl_secure.podspec.workload_copy import Original, defaults_for_copy
 from kubectl_secure.rbac.identity import owner_hash
 from kubectl_secure.rbac.permissions import may_stream, missing_permission_error
 from kubectl_secure.rbac.roles import Permission
@@ -44,6 +45,8 @@ class ShellOptions:
     like: str | None
     container: str | None
     writable: bool
+    name: str | None = None
+    overrides: Overrides | None = None
 
 
 def preview_shell(session: Session, shell: ShellOptions) -> Object:
@@ -69,7 +72,8 @@ class _ShellFacts(LiveFacts):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session.client)
-        self.name = new_shell_name()
+        # The pod's, which `_build` sets.
+        self.name = ""
         self._asks = session.options.dry_run is not DryRun.CLIENT
         self._may_exec: Background[bool] | None = None
 
@@ -93,11 +97,15 @@ def _build(session: Session, shell: ShellOptions, facts: _ShellFacts | None) -> 
     defaults = config.defaults.over(PodOptions(image=DEFAULT_IMAGE))
     original = None
     if shell.like:
-        defaults = defaults.as_defaults_for_a_copy()
         original = _find_original(session.client, shell.like, shell, chosen)
+        defaults = defaults_for_copy(defaults, original.template)
     options = config.with_mounts(chosen.over(defaults))
+    name = shell.name or new_shell_name()
+    if facts:
+        # A role may allow exec and attach only for pods of certain names.
+        facts.name = (shell.overrides and shell.overrides.pod_name) or name
     request = PodRequest(
-        facts.name if facts else new_shell_name(),
+        name,
         session.namespace,
         options,
         throwaway=session.options.remove,
@@ -105,10 +113,23 @@ def _build(session: Session, shell: ShellOptions, facts: _ShellFacts | None) -> 
         timeout=session.options.timeout,
         accepted_fs_group=shell.flags.fs_group,
         original=original,
+        has_users_name=shell.name is not None,
+        shell_overrides=shell.overrides,
     )
     draft = build_pod(request, facts)
+    if draft.has_users_name and session.options.dry_run is not DryRun.CLIENT:
+        _refuse_taken_name(session.client, draft)
     note_options_without_effect(draft, options)
     return draft
+
+
+def _refuse_taken_name(client: Client, draft: Draft) -> None:
+    """The server refuses it too, but only once every policy has admitted the pod."""
+    if client.find(api_path("pods", draft.namespace, draft.name)):
+        raise UsageError(
+            f"pod {draft.name} already exists in namespace {draft.namespace}",
+            f"choose another name, or enter that pod: kubectl secure exec -n {draft.namespace} {draft.name}",
+        )
 
 
 def _find_original(client: Client, reference: str, shell: ShellOptions, chosen: PodOptions) -> Original:

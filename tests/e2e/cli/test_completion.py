@@ -139,3 +139,19 @@ def test_a_fault_is_silent(workstation, program, words):
     broken.write_text("{[")
     done = subprocess.run([*program, *words], env=workstation.env | {"KUBECONFIG": str(broken)}, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b":4\n", b"")
+
+
+def test_where_a_pod_may_run(policy_namespace):
+    namespace = policy_namespace.namespace
+    assert complete(namespace, "shell --node-selector ") == ([], 4)
+    runtime_class = {"metadata": {"name": namespace.name}, "handler": "runc"}
+    policy_namespace.create("/apis/node.k8s.io/v1/runtimeclasses", runtime_class)
+    rule = {"apiGroups": ["", "node.k8s.io"], "resources": ["nodes", "runtimeclasses"], "verbs": ["list"]}
+    namespace.grant([rule], cluster_wide=True)
+    expected = {
+        "shell --node-selector kubernetes.io/o": (["kubernetes.io/os="], 6),
+        "run --node-selector=a=b,kubernetes.io/os=": (["a=b,kubernetes.io/os=linux"], 4),
+        f"shell --runtime-class {namespace.name}": ([namespace.name], 4),
+        "exec --seccomp n": (["none"], 4),
+    }
+    assert {line: complete(namespace, line) for line in expected} == expected

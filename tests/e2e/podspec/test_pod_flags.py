@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.harness.results import main_container, output
+from tests.harness.results import main_container, output, usage_error
+from tests.harness.target_pods import get, start
 
 TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
@@ -59,3 +60,34 @@ def test_expose_makes_a_service_for_this_pod_alone(namespace):
     assert output(done) == "service/web created\npod/web created\n"
     assert json.loads(namespace.kubectl("get", "service/web", "-ojson").stdout)["spec"]["selector"] == {"run": "web"}
     assert namespace.pods()[0]["metadata"]["labels"]["run"] == "web"
+
+
+def test_a_named_and_patched_shell_on_a_read_only_root(policy_namespace):
+    namespace = policy_namespace.namespace
+    runtime_class = {"metadata": {"name": namespace.name}, "handler": "runc"}
+    policy_namespace.create("/apis/node.k8s.io/v1/runtimeclasses", runtime_class)
+    patch = {"spec": {"hostname": "patched", "containers": [{"name": "shell", "env": [{"name": "A", "value": "1"}]}]}}
+    flags = (
+        "--name=mine --read-only-root --mount=emptydir:16Mi:/scratch --node-selector=kubernetes.io/os=linux "
+        f"--toleration=gpu=a:NoSchedule --runtime-class={namespace.name}"
+    )
+    script = "hostname; echo $A; touch /tmp/a /scratch/a && awk '$2 == \"/\" {print substr($4, 1, 2)}' /proc/mounts"
+    outcome = policy_namespace.admitted(
+        "shell", *flags.split(), "--overrides", json.dumps(patch), "--", "sh", "-c", script
+    )
+    assert (outcome.stdout.split(), outcome.report["pod"], namespace.pods()) == (["patched", "1", "ro"], "mine", [])
+
+
+def test_a_taken_name_leaves_its_pod_alone(namespace):
+    before = get(start(namespace))["metadata"]
+    assert "pod web already exists" in usage_error(namespace.secure("shell", "--name=web", "--", "true"))
+    after = get(namespace)["metadata"]
+    assert (after["uid"], after.get("deletionTimestamp")) == (before["uid"], None)
+
+
+def test_a_taken_name_is_refused_for_someone_who_cannot_see_it(make_namespace):
+    rules = [{"apiGroups": [""], "resources": ["pods", "pods/exec"], "verbs": ["create", "delete"]}]
+    namespace = start(make_namespace(rules=rules))
+    done = namespace.secure("shell", '--overrides={"metadata": {"name": "web"}}', "--", "true")
+    assert "already exists" in usage_error(done)
+    assert "deletionTimestamp" not in get(namespace)["metadata"]

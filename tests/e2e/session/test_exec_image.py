@@ -154,3 +154,12 @@ def test_the_offer_on_a_terminal(debugger):
     terminal.expect("/sleep 2147483647")
     assert (terminal.wait(), terminal.attributes()) == (5, terminal.attributes_before)
     assert_all_ended(debugger, 1)
+
+
+def test_no_repair_gives_back_a_seccomp_profile(debugger):
+    """The pod has a profile only on its own container, and `restricted` wants one for ours."""
+    done = start(debugger).secure(*DEBUG, "--seccomp=none", "--", "true")
+    assert (done.returncode, b"seccomp" in done.stderr, added(debugger)) == (77, True, []), done.stderr
+    done = debugger.secure(*DEBUG, "--seccomp=localhost/a.json", "--dry-run=server", "-ojson")
+    [ours] = json.loads(output(done))["spec"]["ephemeralContainers"]
+    assert ours["securityContext"]["seccompProfile"] == {"type": "Localhost", "localhostProfile": "a.json"}

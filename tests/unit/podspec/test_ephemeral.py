@@ -33,3 +33,20 @@ def test_the_status_knows_the_user_better_than_the_spec():
     pod = {"spec": pod_spec(securityContext={"runAsUser": 7})}
     status = {"containerStatuses": [{"name": "app", "user": {"linux": {"uid": 7, "gid": 8}}}]}
     assert (declared_user(pod, "app"), declared_user(pod | {"status": status}, "app")) == ((7, None), (7, 8))
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"),
+    [
+        (None, {"type": "Localhost", "localhostProfile": "pods.json"}),
+        ("default", {"type": "RuntimeDefault"}),
+        ("localhost/a/b.json", {"type": "Localhost", "localhostProfile": "a/b.json"}),
+        ("none", None),
+    ],
+)
+def test_the_seccomp_flag_wins_over_the_pods_profile(choice, expected):
+    context = {"seccompProfile": {"type": "Localhost", "localhostProfile": "pods.json"}}
+    pod = {"metadata": {"name": "web"}, "spec": pod_spec(securityContext=context)}
+    draft = ephemeral_draft(pod, "app", "ours", PodOptions(image="i", seccomp=choice), UserAndGroup())
+    assert draft.main["securityContext"].get("seccompProfile") == expected
+    assert draft.without_seccomp == (choice == "none")
