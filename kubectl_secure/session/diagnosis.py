@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from kubectl_secure.errors import Failure, TimedOut, Unavailable
 from kubectl_secure.objects.fields import Object, container_status, containers, dig, find_container
+from kubectl_secure.podspec.volumes import pinned_node
 
 # The reasons in a container's state from which it does not recover.
 _FATAL_REASONS = (
@@ -28,6 +29,34 @@ _NO_PROGRAM = re.compile(
     r"executable file `(.*?)` not found"
 )
 _NO_SHELL = re.compile(r"^exec \S*/sh: (no such file|exec format error)|CreateProcess.*cannot find the file")
+
+_WAIT_FOR_ROOM = "wait for room with --pod-running-timeout 10m"
+_INSUFFICIENT = re.compile(r"Insufficient ([-\w./]*\w)")
+# Older schedulers say "had taint". Newer ones name none, and say "had untolerated taint(s)".
+_NAMED_TAINT = re.compile(r"taint \{([-\w./]+): ([-\w.]*)\}")
+# Controllers put these on a node that is unwell, not yet ready, or about to be removed.
+_NODE_STATE_TAINT = re.compile(r"node\.(cloudprovider\.)?kubernetes\.io/|ToBeDeletedByCluster|karpenter\.sh/")
+_NODE_STATE_HINT = "some nodes are cordoned or not ready: see kubectl get nodes, or wait with --pod-running-timeout 10m"
+# The scheduler's reasons whose hint does not depend on the pod.
+_SCHEDULER_HINTS = {
+    "pod (anti-)?affinity|pods anti-affinity|topology spread": (
+        "an affinity or spread rule between pods keeps it off some nodes: change it, if it is from --overrides"
+    ),
+    "unbound immediate|persistent volumes to bind|non-existent pv|enough free storage": (
+        "a claim has no volume: see why with kubectl describe pvc"
+    ),
+    "volume node affinity|PersistentVolume's node affinity|no available volume zone": (
+        "a claim's volume can be reached only from certain nodes: the pod must fit on one of those"
+    ),
+    "ReadWriteOncePod|no available disk": (
+        "another pod holds a volume that only one may use: stop that pod, or enter it with kubectl secure exec"
+    ),
+    "persistentvolumeclaim .* (is being deleted|bound to non-existent)": "mount another claim: see kubectl get pvc",
+    "max volume count": f"some nodes can attach no more volumes: mount fewer, or {_WAIT_FOR_ROOM}",
+    "Too many pods": f"some nodes hold as many pods as they may: {_WAIT_FOR_ROOM}",
+    "free ports": "a hostPort of the pod is in use: choose another in --overrides",
+    "were unschedulable|no nodes available": _NODE_STATE_HINT,
+}
 
 
 class ImageUserRefused(Unavailable):
@@ -160,6 +189,70 @@ def unschedulable(pod: Object) -> str | None:
         if condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable":
             return str(condition.get("message", "no node fits"))
     return None
+
+
+def scheduling_hints(pod: Object) -> list[str]:
+    """A hint for each reason that the scheduler gives, and none for a pod that it has not refused.
+
+    It gives a node's first fault only, and looks at taints and labels first. So those hints come last: the nodes
+    with another fault are the ones that the pod is meant for.
+    """
+    message = unschedulable(pod)
+    if message is None:
+        return []
+    # What follows is about evicting other pods, and repeats some of the reasons.
+    reasons = message.partition(" preemption: ")[0]
+    hints = _resource_hints(reasons)
+    hints += [hint for pattern, hint in _SCHEDULER_HINTS.items() if re.search(pattern, reasons)]
+    if re.search(r"Pod's node affinity|match node selector|NodeAffinity", reasons):
+        hints += _node_choice_hints(pod)
+    hints += _taint_hints(reasons)
+    return list(dict.fromkeys(hints)) or ["if that can change, wait for it with --pod-running-timeout 10m"]
+
+
+def _resource_hints(reasons: str) -> list[str]:
+    lacking = _INSUFFICIENT.findall(reasons)
+    flags = [f"--{name}" for name in lacking if name in ("cpu", "memory")]
+    others = [name for name in lacking if name not in ("cpu", "memory")]
+    hints = []
+    if flags:
+        hints.append(f"ask for less with {' and '.join(flags)}, or {_WAIT_FOR_ROOM}")
+    if others:
+        hints.append(f"ask for less {' and '.join(others)} with --overrides, or {_WAIT_FOR_ROOM}")
+    return hints
+
+
+def _node_choice_hints(pod: Object) -> list[str]:
+    hints = []
+    selector = pod["spec"].get("nodeSelector")
+    if selector:
+        labels = ",".join(f"{key}={value}" for key, value in selector.items())
+        hints.append(
+            f"the pod runs only on nodes with the labels {labels}: "
+            "compare kubectl get nodes --show-labels, and choose others with --node-selector KEY=VALUE"
+        )
+    node = pinned_node(pod)
+    if node:
+        hints.append(f"the pod runs only on node {node}, where another pod has its ReadWriteOnce claim mounted")
+    elif dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"):
+        hints.append("the pod's node affinity, from --overrides or a policy, rules out some nodes")
+    return hints
+
+
+def _taint_hints(reasons: str) -> list[str]:
+    hints = []
+    for key, value in _NAMED_TAINT.findall(reasons):
+        taint = f"{key}={value}" if value else key
+        if _NODE_STATE_TAINT.match(key):
+            hints.append(_NODE_STATE_HINT)
+        else:
+            hints.append(f"if the nodes with the taint {key} are meant for you, add --toleration {taint}")
+    if not hints and re.search("untolerated taint|had taints", reasons):
+        hints.append(
+            "if the tainted nodes are meant for you, add --toleration KEY[=VALUE]; to see the taints: "
+            "kubectl get nodes -o custom-columns=NAME:.metadata.name,TAINTS:.spec.taints"
+        )
+    return hints
 
 
 def node_is_coming(pod: Object, events: Iterable[Object]) -> bool:

@@ -205,12 +205,8 @@ class ContainerStartup:
         why = diagnosis.unschedulable(pod)
         worth_waiting = self._start_timeout is not None or diagnosis.node_is_coming(pod, events)
         if why and not worth_waiting and self.elapsed > UNSCHEDULABLE_SECONDS:
-            raise Unavailable(
-                f"no node can take the pod: {why}",
-                "ask for less with --cpu and --memory, or wait for room with --pod-running-timeout 10m",
-            )
+            raise Unavailable(f"no node can take the pod: {why}", *diagnosis.scheduling_hints(pod))
         limit = self._start_timeout or START_SECONDS
         if self.elapsed > limit:
-            raise Unavailable(
-                f"gave up after {limit:g} s of waiting for {self._waiting_for()}", "--pod-running-timeout allows longer"
-            )
+            hints = diagnosis.scheduling_hints(pod) or ["--pod-running-timeout allows longer"]
+            raise Unavailable(f"gave up after {limit:g} s of waiting for {self._waiting_for()}", *hints)

@@ -70,3 +70,9 @@ def test_a_pod_deleted_under_a_session(namespace):
     namespace.kubectl("delete", "pods", "--all", "--wait=false")
     assert process.wait(30) == 69
     assert b"deleted by someone else" in process.stderr.read()
+
+
+def test_a_selector_that_no_node_matches_is_named(namespace):
+    done = namespace.secure("shell", "--node-selector=pool=absent", "--pod-running-timeout=2s")
+    assert (done.returncode, namespace.pods()) == (69, [])
+    assert (b"labels pool=absent" in done.stderr, b"--cpu" in done.stderr) == (True, False), done.stderr
