@@ -87,9 +87,12 @@ class Client:
         """The collection, which is empty to someone who may not list it."""
         return self.find_items(path, query) or []
 
-    def review(self, path: str, body: Object) -> Object:
-        """Ask one of the review APIs, which answer a POST and store nothing."""
-        reply = self._call_with_retries("POST", path, {}, body)
+    def review(self, path: str, body: Object, *, as_user: str = "") -> Object:
+        """Ask one of the review APIs, which answer a POST and store nothing.
+
+        `as_user` is a user to impersonate, for a client that impersonates no one already.
+        """
+        reply = self._call_with_retries("POST", path, {}, body, as_user)
         status: Object = reply.body.get("status", {})
         return status
 
@@ -146,19 +149,23 @@ class Client:
         if self.read_only:
             raise AssertionError("a write was attempted through a read-only client")
 
-    def _call_with_retries(self, method: str, path: str, query: Query, body: Object | None = None) -> Reply:
+    def _call_with_retries(
+        self, method: str, path: str, query: Query, body: Object | None = None, as_user: str = ""
+    ) -> Reply:
         """Only for a request that does no harm if the server receives it twice."""
         for is_last in attempts(*_RETRY_PAUSES):
             try:
-                reply = self._call(method, path, query, body)
+                reply = self._call(method, path, query, body, as_user)
                 break
             except (ReplyLost, ApiError) as error:
                 if is_last or not _is_transient(error):
                     raise
         return reply
 
-    def _call(self, method: str, path: str, query: Query, body: Object | None) -> Reply:
+    def _call(self, method: str, path: str, query: Query, body: Object | None, as_user: str = "") -> Reply:
         headers = {"Accept": "application/json"}
+        if as_user:
+            headers["Impersonate-User"] = as_user
         if not self.target.disable_compression:
             headers["Accept-Encoding"] = "gzip"
         content = None

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from kubectl_secure.api.client import Client, api_path
+from kubectl_secure.api.client import Client
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.status import ReplyLost
 from kubectl_secure.check.dry_run import DryRunResult, DryRuns, DryRunServer, InvalidObject
@@ -27,6 +27,8 @@ from kubectl_secure.objects.workload import Result, Workload
 from kubectl_secure.podspec.controllers import as_new, embedded_pod, pod_of
 from kubectl_secure.podspec.mutations import mutations
 from kubectl_secure.rbac.identity import caller_name
+from kubectl_secure.rbac.roles import Permission
+from kubectl_secure.rbac.service_accounts import account_is_allowed, account_user
 from kubectl_secure.refusals.violation import Violation
 
 T = TypeVar("T")
@@ -42,11 +44,18 @@ class CallerDependentPolicy:
     annotation: str
     group: str
     resource: str
+    # The annotation that says whose right that was. The service account's is tried first.
+    subject_annotation: str = ""
 
 
 CALLER_DEPENDENT_POLICIES = (
     CallerDependentPolicy("kubernetes.io/psp", "policy", "podsecuritypolicies"),
-    CallerDependentPolicy("openshift.io/scc", "security.openshift.io", "securitycontextconstraints"),
+    CallerDependentPolicy(
+        "openshift.io/scc",
+        "security.openshift.io",
+        "securitycontextconstraints",
+        subject_annotation="security.openshift.io/validated-scc-subject-type",
+    ),
 )
 
 
@@ -276,43 +285,43 @@ class _WorkloadCheck:
             self._result.findings.append(Finding("mutation", "", "admission " + "; ".join(changes), severity="note"))
         # A bare pod is created by the caller, as the dry-run was. Any other is created by a controller.
         if self._workload.kind != "Pod":
-            self._verify_service_account_is_admitted(stored)
+            self._verify_service_account_is_admitted(pod, stored)
 
-    def _verify_service_account_is_admitted(self, stored: Object) -> None:
+    def _verify_service_account_is_admitted(self, pod: Object, stored: Object) -> None:
         """Mark the pass as not verified if it may rest on rights that the caller has and the service account lacks."""
         result = self._result
         caller = result.verified_as
-        account = f"system:serviceaccount:{result.namespace}:{stored['spec'].get('serviceAccountName')}"
-        if caller == account:
+        named = pod["spec"].get("serviceAccountName") or pod["spec"].get("serviceAccount") or "default"
+        # An account that the input has yet to create was left out of the dry-run, but the real pod will have it.
+        was_left_out = "serviceAccountName" in self._dry_runs.omitted_fields
+        account = named if was_left_out else stored["spec"].get("serviceAccountName") or named
+        user = account_user(result.namespace, account)
+        if caller == user:
             return
+        # Otherwise the policy may have judged another account: the default, or ours before a webhook replaced it.
+        was_judged = account == named and not was_left_out
         for policy in CALLER_DEPENDENT_POLICIES:
             name = dig(stored, "metadata", "annotations", policy.annotation)
             if not name:
                 continue
-            if self._may_use(account, policy, name):
-                result.verified_as = f"{caller}, with {account} allowed the same policy"
+            if (was_judged and _was_admitted_for_account(policy, pod, stored)) or self._may_use(account, policy, name):
+                result.verified_as = f"{caller}, with {user} allowed the same policy"
             else:
                 reason = f"{policy.resource}/{name} may admit it only for {caller}"
-                result.unverified = f"{reason}; check it with --as {account}"
+                result.unverified = f"{reason}; check it with --as {user}"
 
     def _may_use(self, account: str, policy: CallerDependentPolicy, name: str) -> bool:
-        namespace = self._result.namespace
-        review = {
-            "user": account,
-            "groups": ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"],
-            "resourceAttributes": {
-                "group": policy.group,
-                "resource": policy.resource,
-                "name": name,
-                "verb": "use",
-                "namespace": namespace,
-            },
-        }
+        use = Permission("use", policy.resource, policy.group)
         try:
-            path = api_path("localsubjectaccessreviews", namespace, api="authorization.k8s.io/v1")
-            return bool(self._client.review(path, {"spec": review}).get("allowed"))
+            return account_is_allowed(self._client, self._result.namespace, account, use, name)
         except Failure:
             return False
+
+
+def _was_admitted_for_account(policy: CallerDependentPolicy, sent: Object, stored: Object) -> bool:
+    """An annotation that the manifest already had proves nothing, since an older server passes it through."""
+    path = ("metadata", "annotations", policy.subject_annotation)
+    return bool(dig(stored, *path) == "serviceaccount" and dig(sent, *path) != "serviceaccount")
 
 
 def _can_be_sent(workload: Workload) -> bool:
