@@ -69,6 +69,8 @@ def _add_confirmed(advice: _Advice, changes: list[Change], plan: Plan) -> None:
             advice.sentences.append(f"give the pod a name such as {change.value}")
         elif text:
             advice.flags.append(f"{kind.flag} {shlex.quote(text)}")
+        elif kind.flag and not kind.flag_value:
+            advice.flags.append(kind.flag)
         elif kind.flag_value and _has_flag(kind, base):
             advice.sentences.append(f"drop {kind.flag} {change.key}".strip())
         elif kind.advice:

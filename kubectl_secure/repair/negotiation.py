@@ -81,7 +81,7 @@ def _dry_run(client: Client, draft: Draft, error: ApiError | None = None) -> Ans
         violations = parse_refusal(error.message, error.causes)
         if not violations:
             # A field that this server does not know, sizes that conflict, or a name of something that does not exist.
-            return Answer() if error.from_server and error.code in (400, 403, 404, 409, 422) else Answer(failure=error)
+            return Answer() if error.from_server and error.code in (400, 403, 404, 422) else Answer(failure=error)
         if not violations[0].outage:
             console.debug("refused by " + "; ".join(f"{each.rule}: {each.message}" for each in violations))
             return Answer(violations=[_about_job(each) if draft.via_job else each for each in violations])

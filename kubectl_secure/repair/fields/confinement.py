@@ -217,6 +217,7 @@ READ_ONLY_ROOT = Field(
     candidates=_read_only_root_candidates,
     write=_write_read_only_root,
     describe=_describe_read_only_root,
+    option="--read-only-root",
     repairs=EVERYWHERE,
     guessing=Guessing.ALWAYS,
     fix_writes=True,

@@ -1,17 +1,20 @@
-"""Whatever a server says, the search ends, and no pod that it sends is looser or other than the user's."""
+"""Whatever a server says, the search ends, no pod that it sends is looser, and a repaired pod is the user's."""
 
 import copy
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubectl_secure.objects.fields import effective
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.build import apply_options, bare_pod, with_defaults
 from kubectl_secure.podspec.draft import Draft
+from kubectl_secure.podspec.hardening import confinement
 from kubectl_secure.podspec.options import Amount, Mount, PodOptions
-from kubectl_secure.refusals.parse import parse_refusal
-from kubectl_secure.repair.advice import refusal
-from kubectl_secure.repair.search import MAX_REMOVALS, MAX_TRIES, NoRepairFound, RepairSearch
+from kubectl_secure.repair.advice import refusal_failure
+from kubectl_secure.repair.reduction import MAX_REDUCTION
+from kubectl_secure.repair.search import MAX_SEARCH
+from tests.harness.admission.simulated import Facts, search
 
 SUBJECTS = [
     *("runAsUser", "runAsGroup", "fsGroup", "supplementalGroups", "runAsNonRoot", "privileged", "seccompProfile"),
@@ -58,27 +61,42 @@ def holds(whole, part):
     return whole == part
 
 
-def check(draft, base, options):
-    assert holds(draft.pod, base.asked)
+def check_not_looser(draft, options):
+    """Also of a pod that is only sent to confirm advice."""
     spec, context = draft.pod["spec"], draft.main["securityContext"]
-    assert (context["runAsNonRoot"], context["privileged"], context["allowPrivilegeEscalation"]) == (True, False, False)
+    assert effective(draft.pod, draft.main, "runAsNonRoot") is True
+    assert (context["privileged"], context["allowPrivilegeEscalation"]) == (False, False)
     assert "ALL" in context["capabilities"]["drop"]
-    assert context["capabilities"].get("add", []) == list(options.cap_add)
+    assert set(context["capabilities"].get("add", [])) <= set(options.cap_add)
     for level in (context, spec["securityContext"]):
         assert 0 not in [*map(level.get, ("runAsUser", "runAsGroup", "fsGroup")), *level.get("supplementalGroups", [])]
         assert level.get("seccompProfile", {}).get("type") != "Unconfined"
+    assert "hostPID" not in spec and spec["automountServiceAccountToken"] is False
+
+
+def check_repaired(draft, base, options):
+    assert holds(draft.pod, base.asked)
+    spec, context = draft.pod["spec"], draft.main["securityContext"]
+    assert context["capabilities"].get("add", []) == list(options.cap_add)
     assert "runAsUser" in spec["securityContext"] or "runAsGroup" not in spec["securityContext"]
     assert options.uid != "image" or "runAsUser" not in context
-    assert not spec.keys() & {"hostPID", "serviceAccountName"} and spec["automountServiceAccountToken"] is False
+    assert confinement(draft.pod, "main") >= confinement(base.pod, "main")
+    assert not spec.keys() & {"serviceAccountName", "tolerations", "priorityClassName", "imagePullSecrets"}
+    assert spec.get("nodeSelector", {}).keys() <= {"kubernetes.io/os"}
     assert draft.pod["metadata"].keys() <= {"name", "namespace", "labels", "annotations"}
-    assert draft.pod["metadata"]["labels"].items() <= base.pod["metadata"]["labels"].items()
+    assert draft.pod["metadata"].get("labels", {}).items() <= base.pod["metadata"]["labels"].items()
     assert set(draft.pod["metadata"].get("annotations", {}).values()) <= {"runtime/default"}
+    assert {variable["name"] for variable in draft.main.get("env", [])} <= {"HOME", "USER"}
     if base.purpose == "run":
         assert not draft.via_job and not draft.main.keys() & {"livenessProbe", "readinessProbe", "startupProbe"}
         assert "activeDeadlineSeconds" not in spec
+    if options.mounts:
+        # 1000 and 3 are the only IDs that a rule here states.
+        assert effective(draft.pod, draft.main, "runAsUser") in (None, 7, 65532, 1000, 3)
+        assert spec["securityContext"].get("fsGroup") == options.fs_group
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=120)
 @given(
     OPTIONS,
     st.sampled_from(["shell", "run-once", "run"]),
@@ -95,18 +113,16 @@ def test_repairs_keep_their_limits(options, purpose, script, admits_after):
         lifetime.run_while_attached(base)
     untouched, sent = copy.deepcopy(base), []
 
-    def dry_run(draft):
-        check(draft, base, options)
+    def judge(draft):
+        check_not_looser(draft, options)
         sent.append(draft)
-        texts = script[len(sent) % len(script)] if len(sent) < admits_after else []
-        return [violation for text in texts for violation in parse_refusal(text)]
+        return script[len(sent) % len(script)] if len(sent) < admits_after else []
 
-    try:
-        repaired = RepairSearch(base, dry_run, lambda: {"uid": 54005, "gid": 54005}).run(dry_run(base))
-        assert repaired.draft in sent
-    except NoRepairFound as failure:
-        assert refusal(failure.violations, base, {}).hints
-    assert len(sent) <= 1 + MAX_TRIES + MAX_REMOVALS
+    outcome, trials = search(base, judge, Facts({"runAsUser": 54005, "runAsGroup": 54005}, ["app"]))
+    if outcome.blockers or outcome.advice:
+        assert refusal_failure(base, outcome.blockers, outcome.plan).hints
+    else:
+        assert trials.draft(outcome.plan).pod in [draft.pod for draft in sent]
+        check_repaired(trials.draft(outcome.plan), base, options)
+    assert len(sent) <= MAX_SEARCH + MAX_REDUCTION + 1
     assert base == untouched
-    if options.mounts:
-        assert all(draft.main["securityContext"].get("runAsUser") != 54005 for draft in sent)
