@@ -1,7 +1,11 @@
-"""Webhooks that answer in the wire formats of engines which the test cluster does not run."""
+"""Webhooks that answer in the wire formats of engines which the test cluster does not run.
+
+Kyverno's is that of 1.19.0, and Gatekeeper's that of 3.23.0.
+"""
 
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 
 import yaml
 
@@ -14,6 +18,7 @@ from tests.harness.cluster.webhook import Verdict, Webhook, deny
 Rule = tuple[Callable[[dict], object], str]
 """Whether a pod complies, and what is said if it does not. NAME stands for the container's name."""
 
+GATEKEEPER = "validation.gatekeeper.sh"
 KYVERNO = "validate.kyverno.svc-fail"
 
 
@@ -22,12 +27,18 @@ def _broken(pod: dict, rules: dict[str, Rule]) -> dict[str, str]:
     return {key: text.replace("NAME", name) for key, (complies, text) in rules.items() if not complies(pod)}
 
 
+def gatekeeper_denial(violations: Iterable[tuple[str, str]]) -> Verdict:
+    """Each violation is a constraint's name and its message."""
+    lines = [f"[{constraint}] {text}" for constraint, text in violations]
+    return deny("\n".join(lines), code=403, reason="Forbidden")
+
+
 def gatekeeper(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> Webhook:
     def review(pod):
-        lines = [f"[{constraint}] {text}" for constraint, text in _broken(pod, rules).items()]
-        return deny("\n".join(lines), code=403, reason="Forbidden") if lines else None
+        broken = _broken(pod, rules)
+        return gatekeeper_denial(broken.items()) if broken else None
 
-    return policy_namespace.webhook(review, name="validation.gatekeeper.sh")
+    return policy_namespace.webhook(review, name=GATEKEEPER)
 
 
 def azure_policy(policy_namespace: PolicyNamespace, rules: dict[str, Rule]) -> Webhook:
@@ -103,20 +114,45 @@ def openshift(policy_namespace: PolicyNamespace, first: int, proxy: Proxy | None
     policy_namespace.webhook(review, name="scc.security.example.com")
 
 
-def kyverno_denial(pod: dict, policy: str, rule: str, message: str, path: str) -> Verdict:
-    text = f"validation error: {message}. rule {rule} failed at path {path}"
+class _KyvernoDumper(yaml.SafeDumper):
+    """Go's YAML encoder writes a text of several lines as a literal block."""
+
+    def represent_str(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+
+_KyvernoDumper.add_representer(str, _KyvernoDumper.represent_str)
+
+
+def kyverno_blocked(pod: dict, failures: dict[str, dict[str, str]], *, folded: bool = False) -> Verdict:
+    """`failures` holds a text for each policy and rule. Older versions than 1.19 have `folded` it at 80 columns."""
     resource = f"Pod/{pod['metadata']['namespace']}/{pod['metadata'].get('name', '')}"
-    body = yaml.safe_dump({policy: {rule: text}}, width=80)
+    body = yaml.dump(failures, Dumper=_KyvernoDumper, width=80 if folded else math.inf, allow_unicode=True)
     return deny(f"\n\nresource {resource} was blocked due to the following policies \n\n{body}")
 
 
-def kyverno(policy_namespace: PolicyNamespace, pattern: dict, message: str, *, publish: str | None = None) -> str:
+def kyverno_denial(pod: dict, policy: str, rule: str, message: str, path: str, *, folded: bool = False) -> Verdict:
+    """The refusal of a pod that does not match a pattern."""
+    sentence = message if message.endswith(".") else f"{message}."
+    text = f"validation error: {sentence} rule {rule} failed at path {path}"
+    return kyverno_blocked(pod, {policy: {rule: text}}, folded=folded)
+
+
+def kyverno_review(
+    pod: dict, policy: str, rule: str, pattern: dict, message: str, *, folded: bool = False
+) -> Verdict | None:
+    path = _mismatch(pod, pattern, "/")
+    return kyverno_denial(pod, policy, rule, message, path, folded=folded) if path else None
+
+
+def kyverno(
+    policy_namespace: PolicyNamespace, pattern: dict, message: str, *, publish: str | None = None, folded: bool = False
+) -> str:
     """Enforce a pattern, and return the policy's name. `publish` also stores it, as a kind that the user may read."""
     name, rule = f"workloads-{policy_namespace.namespace.name}", "validate-pod-settings"
 
     def review(pod):
-        path = _mismatch(pod, pattern, "/")
-        return kyverno_denial(pod, name, rule, message, path) if path else None
+        return kyverno_review(pod, name, rule, pattern, message, folded=folded)
 
     if publish:
         match = {"any": [{"resources": {"kinds": ["Pod"], "namespaces": [policy_namespace.namespace.name]}}]}
