@@ -209,10 +209,9 @@ class _WorkloadCheck:
             self._result.findings += filter(is_about_stated_value, as_findings(violations, pod))
 
     def _add_object_warnings(self, for_object: DryRunResult, for_pod: DryRunResult) -> None:
-        for text in for_object.warnings:
-            # Pod Security only warns of a workload. The pod's own dry-run says whether it is enforced.
-            if not text.startswith("would violate PodSecurity") and text not in for_pod.warnings:
-                self._result.findings.append(_warning(text))
+        # Pod Security only warns of a workload. The pod's own dry-run says whether it is enforced.
+        texts = [text for text in for_object.warnings if not text.startswith("would violate PodSecurity")]
+        self._result.findings += _warnings([text for text in texts if text not in for_pod.warnings])
 
     def _add_object_refusals(self, violations: list[Violation]) -> list[Edit]:
         """For a policy that refuses the Deployment or Job itself. Returns the harmless edits that it asks for."""
@@ -278,7 +277,7 @@ class _WorkloadCheck:
         return [violation for violation in violations if violation not in about_omitted + about_creator]
 
     def _add_admitted_pod(self, pod: Object, stored: Object, warnings: list[str]) -> None:
-        self._result.findings += [_warning(text) for text in warnings]
+        self._result.findings += _warnings(warnings)
         sent = _with_null_items_empty(self._dry_runs.without_omitted_fields(pod))
         changes = mutations(sent, stored)
         if changes:
@@ -351,13 +350,21 @@ def _rule_key(finding: Finding) -> tuple[str, str]:
     return finding.engine, re.sub("autogen-(cronjob-)?", "", finding.rule)
 
 
-def _warning(text: str) -> Finding:
+def _warnings(texts: list[str]) -> list[Finding]:
+    if not texts:
+        return []
+    from kubectl_secure.refusals.engines.gatekeeper import one_for_each_constraint
     from kubectl_secure.refusals.parse import parse_refusal
     from kubectl_secure.repair.remedies import pointers, read
 
-    violations = parse_refusal(text)
-    if not violations:
-        return Finding("server", "", text, severity="warning")
-    fields = [pointer for violation in violations for pointer in pointers(read(violation))]
-    first = violations[0]
-    return Finding(first.engine, first.policy, text, fields=tuple(dict.fromkeys(fields)), severity="warning")
+    parsed = {text: parse_refusal(text) for text in texts}
+    distinct = one_for_each_constraint([violation for violations in parsed.values() for violation in violations])
+    findings = []
+    for text, violations in parsed.items():
+        if not violations:
+            findings.append(Finding("server", "", text, severity="warning"))
+        elif violations[0] in distinct:
+            fields = dict.fromkeys(pointer for violation in violations for pointer in pointers(read(violation)))
+            engine, policy = violations[0].engine, violations[0].policy
+            findings.append(Finding(engine, policy, text, fields=tuple(fields), severity="warning"))
+    return findings

@@ -98,7 +98,7 @@ def by_field(requirements: Iterable[Requirement], vocabulary: Sequence[Term]) ->
     for requirement in requirements:
         # `has(c.resources.limits) && c.resources.limits.cpu ...` asks for no other limit.
         has_child = any(other.path.startswith(f"{requirement.path}/") for other in requirements)
-        if has_child and requirement.relation is Relation.PRESENT:
+        if has_child and requirement.relation is Relation.PRESENT and "/resources" in requirement.path:
             continue
         keys = {term: key for term in vocabulary if (key := term.key_in(requirement.path)) is not None}
         for term, key in keys.items():

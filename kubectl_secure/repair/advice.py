@@ -62,7 +62,7 @@ def _add_confirmed(advice: _Advice, changes: list[Change], plan: Plan) -> None:
     without_flag = []
     for change in changes:
         if change.overrides:
-            advice.sentences.append(f"you asked for {_asked_value(change, base, plan)}, so it was left alone")
+            advice.sentences.append(f"you asked for {_asked_value(change, base)}, so it was left alone")
         kind = change.field
         text = kind.flag_value(change.value) if kind.flag_value and _has_flag(kind, base) else None
         if kind is names.POD_NAME and base.purpose != "shell":
@@ -88,10 +88,9 @@ def _has_flag(kind: Field, draft: Draft) -> bool:
     return bool(kind.flag) and not (kind is lifecycle.DEADLINE and draft.purpose == "run")
 
 
-def _asked_value(change: Change, base: Draft, plan: Plan) -> str:
+def _asked_value(change: Change, base: Draft) -> str:
     """Such as `runAsUser 1500`."""
-    others = [each for each in plan.values() if each is not change]
-    for edit in edits_between(apply_changes(base, others).pod, apply_changes(base, plan.values()).pod):
+    for edit in edits_between(base.pod, apply_changes(base, [change]).pod):
         value = dig(base.asked, *edit.path)
         name = ".".join(map(str, edit.path[-2:] if change.field.is_resource or change.key else edit.path[-1:]))
         if isinstance(value, str | int):
@@ -148,7 +147,7 @@ def _at_fault(refusal: Refusal, draft: Draft) -> dict[Field, list[Requirement]]:
     }
     if not dig(draft.asked, "spec", "volumes"):
         fields = {kind: found for kind, found in fields.items() if kind.option != "mount_words"}
-    for is_chosen in (_is_stated, lambda kind, _: not kind.is_users_to_supply and bool(kind.flag)):
+    for is_chosen in (_is_stated, lambda kind, _: not kind.is_users_to_supply and bool(kind.flag_value)):
         chosen = {kind: found for kind, found in fields.items() if is_chosen(kind, found)}
         if chosen:
             return chosen
@@ -163,9 +162,16 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
     draft, violation = advice.draft, refusal.violation
     if draft.purpose == "debug" and not kind.in_ephemeral:
         advice.sentences.append(_NOT_IN_EPHEMERAL)
+    elif repair and _was_met_in_our_container(refusal, kind, draft):
+        advice.sentences.append(
+            f"it is refused even with {dotted(kind.paths[0].removeprefix(CONTAINER))} set in our container, "
+            "so the fault is in a container that the cluster injects, such as a mesh's proxy, or in a mutation"
+        )
     elif not _has_flag(kind, draft) or (kind is names.POD_NAME and draft.purpose != "shell"):
         is_ours_to_change = draft.purpose in kind.repairs
         advice.sentences.append(_USE_OVERRIDES if is_ours_to_change and repair else kind.advice or kind.remedy)
+    elif not kind.flag_value and not kind.is_users_to_supply and repair:
+        advice.sentences.append(_USE_OVERRIDES)
     elif kind.advice or kind.option == "mount_words":
         advice.sentences.append(f"{kind.remedy}: change or drop {kind.flag}")
     else:
@@ -182,17 +188,21 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
         advice.has_guess |= not (refusal.is_exact or (_is_stated(kind, requirements) and not repair))
 
 
+def _was_met_in_our_container(refusal: Refusal, kind: Field, draft: Draft) -> bool:
+    """For a field with one right value, which has been tried. An index cannot tell whose container is meant."""
+    has_one_value = not (kind.units or kind.flag_value or remedies.is_ban(refusal.reported[kind]))
+    is_in_container = kind.paths[0].startswith(f"{CONTAINER}/") and kind is not names.CONTAINER_NAME
+    return refusal.is_exact and has_one_value and is_in_container and draft.purpose in kind.repairs - {"debug"}
+
+
 def _other_container(refusal: Refusal, draft: Draft) -> str | None:
     """For a refusal that is about a container which is not ours to change. Our own has been tried by now."""
     ours = [draft.main] if draft.purpose == "debug" else list(containers(draft.pod))
     # Some rules give the pod's name where others give the container's.
     named = [name for name in refusal.containers if name != draft.name or name == draft.container]
     place = re.fullmatch(r"/spec/(\w+)/(\d+)", refusal.container_path)
-    if not named and place and refusal.container_path != CONTAINER:
-        named = [dig(draft.pod, "spec", place[1], int(place[2]), "name") or f"{place[1]}[{place[2]}]"]
-        # Admission may have put its container before ours, so an index proves little where the user can still act.
-        if any(kind.is_users_to_supply or kind.units for kind in remedies.reported_fields(refusal)):
-            return None
+    if not named and place and draft.purpose == "debug" and refusal.container_path != CONTAINER:
+        named = list(filter(None, [dig(draft.pod, "spec", place[1], int(place[2]), "name")]))
     if not named or any(container["name"] in named for container in ours):
         return None
     if draft.purpose == "debug":

@@ -165,6 +165,10 @@ class _Way:
             if guessing is Guessing.AS_A_JOB:
                 yield self._all_fields(1)
         yield from map(self._all_fields, range(2, _GUESS_ROUNDS))
+        # Two rules may be about one field, and the value that passed the first may not be its only one.
+        shared = [change.field for change in self._settled() if change.field.units and change.basis < Basis.STATED]
+        for index in range(1, _GUESS_ROUNDS):
+            yield self._attempt([_nth(self._repairs(field), index) for field in shared], as_guess=shared)
 
     def as_advice(self) -> Iterator[Attempt]:
         repairs = [_nth(self._repairs(field), 0) for field in self._named]
@@ -207,19 +211,26 @@ class _Way:
         for field in self._named + unnamed:
             # Leaving a field to the server is no harmless guess, and neither is taking away what is ours.
             repairs = [each for each in self._repairs(field) if field.has_keys or not _unsets_identity(each)]
-            is_fixed = field in self._named and (_is_stated(repairs) or field.guessing is not Guessing.ALWAYS)
-            choices.append(_nth(repairs, 0 if is_fixed else index))
+            has_value = any(each.value is not None for each in self._requirements.get(field, []))
+            if field in self._named and (has_value or field.guessing is not Guessing.ALWAYS):
+                # It keeps the value that the rule seems to give it, while the others vary.
+                from_rule = [each for each in repairs if each and each[0].basis is not Basis.DEFAULT]
+                choices.append(_nth(from_rule if has_value and index else repairs, 0))
+            else:
+                choices.append(_nth(repairs, index))
         return self._attempt(choices, as_guess=unnamed)
 
     def _guessable(self) -> list[Field]:
-        """A field that was set for another rule stays, unless it has a range within which it can move."""
-        plan = self._situation.plan
-        fields_set = {change.field for change in plan.values() if change.basis is not Basis.GUESS}
-        settled = {field for field in fields_set if not (field.is_resource or field.has_keys)}
+        """A field that another rule needs stays as it is. A resource may move within the bounds that were stated."""
+        fixed = {change.field for change in self._settled() if not change.field.has_keys}
+        fixed -= {change.field for change in self._settled() if change.field.is_resource and change.basis > Basis.GUESS}
         fields = [field for field in FIELDS if field.guessing is not Guessing.NEVER and self._is_reachable(field)]
         if self._purpose == "workload":
             fields = [field for field in fields if field.fix_writes and not field.units]
-        return [field for field in fields if field not in settled | self._situation.avoided]
+        return [field for field in fields if field not in fixed | self._situation.avoided]
+
+    def _settled(self) -> list[Change]:
+        return [each for each in self._situation.plan.values() if each.basis > Basis.GUESS or not each.may_be_needless]
 
     def _is_named(self, field: Field) -> bool:
         binding = [each for each in self._requirements[field] if not each.if_present or self._has(each.path)]

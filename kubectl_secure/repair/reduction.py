@@ -1,4 +1,4 @@
-"""Once a pod has passed, take back the changes that it did not need, and move each guess toward our default."""
+"""Take back the changes that a pod did not need, and move each guess toward our default."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,89 +9,97 @@ from kubectl_secure.repair.plan import Change, Plan, Slot, fingerprint, in_order
 from kubectl_secure.repair.remedies import read
 from kubectl_secure.repair.trials import Answer, Trials
 
-MAX_REDUCTION = 60
+# For one whole search.
+MAX_REDUCTION = 90
 # A longer list of better values is sampled, and then searched between two of the samples.
 _MAX_AT_ONCE = 5
 
+# Whether the answer to a smaller plan is as good as that to the whole.
+IsAsGood = Callable[[Plan, Answer], bool]
+
 
 class Reduction:
-    def __init__(
-        self, trials: Trials, situation: Situation, passes: Callable[[Plan, Answer], bool], width: int
-    ) -> None:
+    def __init__(self, trials: Trials, width: int) -> None:
         self._trials = trials
-        self._situation = situation
-        self._passes = passes
         self._width = width
-        self._last_dry_run = trials.dry_runs + MAX_REDUCTION
+        self.dry_runs = 0
 
-    def run(self, plan: Plan) -> Plan:
-        plan = self._without_idle_changes(plan)
-        is_workload = self._trials.base.purpose == "workload"
-        if is_workload:
+    def finish(self, plan: Plan, is_as_good: IsAsGood, situation: Situation) -> Plan:
+        """For a plan with which the pod has passed."""
+        if self._trials.base.purpose == "workload":
             # Only these are ever written. The rest serve to reach the next refusal.
-            return self._take_back(plan, lambda change: change.field.fix_writes)
-        plan = self._take_back(plan, lambda change: change.needs_user)
+            return self.take_back(plan, is_as_good, lambda change: change.field.fix_writes)
+        plan = self.take_back(plan, is_as_good, lambda change: change.needs_user)
         if any(change.needs_user for change in plan.values()):
             return plan
-        plan = self._take_back(plan, lambda _: True)
+        plan = self.take_back(plan, is_as_good, lambda _: True)
         for change in in_order(plan.values()):
             if change.basis is Basis.GUESS:
-                plan = self._improve(plan, change)
-        return self._without_idle_changes(plan)
-
-    def _without_idle_changes(self, plan: Plan) -> Plan:
-        whole = fingerprint(self._trials.draft(plan))
-        for change in in_order(plan.values()):
-            smaller = without(plan, [change.slot])
-            if change.may_be_needless and fingerprint(self._trials.draft(smaller)) == whole:
-                plan = smaller
+                plan = self._improve(plan, change.slot, is_as_good, situation)
         return plan
 
-    def _take_back(self, plan: Plan, selects: Callable[[Change], bool]) -> Plan:
+    def take_back(self, plan: Plan, is_as_good: IsAsGood, selects: Callable[[Change], bool]) -> Plan:
         """Try the plan without each of a few parts, side by side. A part that is needed is split further."""
+        plan = self._without_idle_changes(plan)
         parts = split([each.slot for each in in_order(plan.values()) if each.may_be_needless and selects(each)])
-        while parts and self._has_room(2 * self._width):
+        while parts and self._has_room(2 * self._width + 2):
             tried, parts, needless = parts[: 2 * self._width], parts[2 * self._width :], []
             smaller_plans = [without(plan, part) for part in tried]
-            answers = self._trials.ask(smaller_plans)
-            for part, smaller, answer in zip(tried, smaller_plans, answers, strict=True):
-                if self._passes(smaller, answer):
+            for part, smaller, answer in zip(tried, smaller_plans, self._ask(smaller_plans), strict=True):
+                if is_as_good(smaller, answer):
                     needless.append(part)
                 elif len(part) > 1:
                     parts += _split_by_refusal(part, answer)
                 else:
-                    plan = plan | {part[0]: _with_true_cause(plan[part[0]], answer)}
+                    plan = plan | {part[0]: _as_needed(plan[part[0]], answer)}
             # Each may be needless only while another stays, as with a rule that wants any one probe.
             for taken in (needless, needless[:-1], needless[:1]):
-                slots: list[Slot] = [slot for part in taken for slot in part]
-                if len(taken) <= 1 or self._all_pass([without(plan, slots)])[0]:
-                    plan = without(plan, slots)
+                smaller = without(plan, [slot for part in taken for slot in part])
+                if len(taken) <= 1 or is_as_good(smaller, self._ask([smaller])[0]):
+                    plan = smaller
                     parts += needless[len(taken) :]
                     break
         return plan
 
-    def _improve(self, plan: Plan, change: Change) -> Plan:
+    def _without_idle_changes(self, plan: Plan) -> Plan:
+        """Those that make no difference need no dry-run. One that is idle only beside another may be the smaller."""
+        unchanged, whole = self._fingerprint({}), self._fingerprint(plan)
+        for change in in_order(plan.values()):
+            if change.may_be_needless and self._fingerprint({change.slot: change}) == unchanged:
+                smaller = without(plan, [change.slot])
+                plan = smaller if self._fingerprint(smaller) == whole else plan
+        return plan
+
+    def _improve(self, plan: Plan, slot: Slot, is_as_good: IsAsGood, situation: Situation) -> Plan:
+        change = plan[slot]
         own = change.cause.alternatives[0].get(change.field, [])
-        question = replace(self._situation, plan=plan).question(change.cause, change.field, own)
+        question = replace(situation, plan=plan).question(change.cause, change.field, own)
         values = change.field.better_values(question, change.value)
         while values and self._has_room(self._width):
             stride = 1 if len(values) <= _MAX_AT_ONCE else -(-len(values) // self._width)
             tried = values[::stride][: self._width]
-            plans = [plan | {change.slot: replace(change, value=value)} for value in tried]
-            results = self._all_pass(plans)
+            plans = [plan | {slot: replace(change, value=value)} for value in tried]
+            results = list(map(is_as_good, plans, self._ask(plans)))
             if True not in results:
                 values = values[(len(tried) - 1) * stride + 1 :]
                 continue
             best = results.index(True)
             plan = plans[best]
             values = values[(best - 1) * stride + 1 : best * stride] if best else []
-        return plan
+        # The new value may have better ones of its own.
+        return plan if plan[slot] is change else self._improve(plan, slot, is_as_good, situation)
+
+    def _fingerprint(self, plan: Plan) -> str:
+        return fingerprint(self._trials.draft(plan))
 
     def _has_room(self, dry_runs: int) -> bool:
-        return self._trials.dry_runs + dry_runs + 2 <= self._last_dry_run
+        return self.dry_runs + dry_runs <= MAX_REDUCTION
 
-    def _all_pass(self, plans: list[Plan]) -> list[bool]:
-        return [self._passes(plan, answer) for plan, answer in zip(plans, self._trials.ask(plans), strict=True)]
+    def _ask(self, plans: list[Plan]) -> list[Answer]:
+        before = self._trials.dry_runs
+        answers = self._trials.ask(plans)
+        self.dry_runs += self._trials.dry_runs - before
+        return answers
 
 
 def _split_by_refusal(part: list[Slot], answer: Answer) -> list[list[Slot]]:
@@ -103,8 +111,9 @@ def _split_by_refusal(part: list[Slot], answer: Answer) -> list[list[Slot]]:
     return split(part, 3)
 
 
-def _with_true_cause(change: Change, answer: Answer) -> Change:
+def _as_needed(change: Change, answer: Answer) -> Change:
     """A guess that was made for one rule may turn out to be what another asks for."""
+    change = replace(change, may_be_needless=False)
     rules = [violation.rule for violation in answer.violations]
     if not rules or change.cause.violation.rule in rules:
         return change

@@ -89,6 +89,7 @@ class Search:
         self._facts = facts
         self._chosen_user = chosen_user
         self._widths = _WIDTHS if side_by_side else (1,)
+        self._reduction = Reduction(trials, max(self._widths))
         self._lookalikes: dict[tuple[str, str, str], list[set[str]]] = {}
         self._refusals: dict[_Rule, Refusal] = {}
         self._times_refused: collections.Counter[_Rule] = collections.Counter()
@@ -110,7 +111,7 @@ class Search:
                         return outcome
                 elif fingerprint(self._trials.draft(plan)) not in self._visited:
                     step = self._step(plan, answer, step)
-            elif self._trials.dry_runs >= MAX_SEARCH:
+            elif self._dry_runs_left <= 0:
                 dead_ends.append(
                     max(step.path(), key=lambda each: max(map(self._times_refused.__getitem__, each.refusals)))
                 )
@@ -122,6 +123,10 @@ class Search:
                 dead_ends.append(step)
                 step = step.parent if len(dead_ends) < _MAX_DEAD_ENDS and self._may_follow_from_changes(step) else None
         return _stuck(next((end for end in dead_ends if not _follows_from_guess(end)), dead_ends[0]))
+
+    @property
+    def _dry_runs_left(self) -> int:
+        return MAX_SEARCH - (self._trials.dry_runs - self._reduction.dry_runs)
 
     def _step(self, plan: Plan, answer: Answer, parent: _Step | None) -> _Step:
         draft = self._trials.draft(plan)
@@ -136,7 +141,21 @@ class Search:
                 for way in refusal.alternatives
             ]
             refusals[rule] = known
+        if any(not (each.is_exact or each.reported) for each in refusals.values()):
+            plan = self._without_needless_guesses(plan, refusals)
         return _Step(plan, answer, refusals, parent, self._trials_for(plan, refusals))
+
+    def _without_needless_guesses(self, plan: Plan, refusals: dict[_Rule, Refusal]) -> Plan:
+        """Before guessing for one more rule, learn which earlier guesses must stay as they are."""
+
+        def gets_as_far(smaller: Plan, answer: Answer) -> bool:
+            draft = self._trials.draft(smaller)
+            return {self._rule(violation, draft) for violation in answer.violations} == refusals.keys()
+
+        def is_earlier_guess(change: Change) -> bool:
+            return change.basis is Basis.GUESS and change.cause not in refusals.values()
+
+        return self._reduction.take_back(plan, gets_as_far, is_earlier_guess)
 
     def _rule(self, violation: Violation, draft: Draft) -> _Rule:
         """Equal for two violations whose messages differ only in the numbers that they repeat from the pod."""
@@ -204,7 +223,7 @@ class Search:
     def _try_next(self, step: _Step) -> bool:
         """False when nothing is left to try."""
         width = self._widths[min(step.rounds, len(self._widths) - 1)]
-        trials = list(islice(step.untried, min(width, MAX_SEARCH - self._trials.dry_runs)))
+        trials = list(islice(step.untried, min(width, self._dry_runs_left)))
         step.rounds += 1
         for trial, answer in zip(trials, self._trials.ask([trial.plan for trial in trials]), strict=True):
             if answer.failure and not step.promising:
@@ -219,6 +238,12 @@ class Search:
         still = {self._rule(violation, draft) for violation in answer.violations}
         self._times_refused.update(still)
         is_answered = answer.stored is not None or answer.unsupported or answer.violations
+        # A rule that comes back when its own change is written over has only hidden this step's.
+        undone = {
+            change.cause for slot, change in step.plan.items() if trial.plan.get(slot, change).effect != change.effect
+        }
+        if any(self._refusals.get(rule) in undone for rule in still - step.refusals.keys()):
+            return
         for rule, attempt in trial.attempts.items():
             if rule in still or not is_answered:
                 self._failed.add((rule, _signature(attempt)))
@@ -259,7 +284,7 @@ class Search:
             judged = self._with_loosening_as_advice(smaller, its_answer)
             return judged is not None and judged == smaller
 
-        plan = Reduction(self._trials, situation, passes, max(self._widths)).run(plan)
+        plan = self._reduction.finish(plan, passes, situation)
         # A webhook that timed out may have let the pod through. A repair is checked by its create, and advice here.
         is_advice = any(change.needs_user for change in plan.values()) and self._trials.base.purpose != "workload"
         [answer] = self._trials.ask([plan], again=is_advice)

@@ -46,6 +46,9 @@ def from_requirements(question: Question, default: int, allowed: range, *, large
     """The default if the rules allow it, then the values and bounds that they give."""
     own = most_certain(question.own)
     is_stated = all(each.certainty is Certainty.STATED for each in own)
+    if not is_stated and meets(default, question.others):
+        # The server admits a number that was meant for something else as readily as a good one.
+        yield Candidate(default, Basis.DEFAULT)
     given = _with_neighbours(own, allowed)
     # A bound may lie outside what is allowed, as a floor of 0 does for an ID.
     edges = [] if values_with(Relation.EQUAL, own) else _edges([*own, *question.others], allowed)

@@ -67,6 +67,10 @@ class _Resource:
 
         usual = Sizes(current.request or self.request, current.limit or self.limit)
         named = self._named_sides(own, current, usual)
+        # A number in prose may be the size of a node. The server admits that as readily as a good one.
+        if values_with(Relation.EQUAL, own) and not question.has_exact_value:
+            default = self._nearest(named, [each for each in own if each.relation is not Relation.EQUAL] + others)
+            yield Candidate(default or named, Basis.DEFAULT, needs_user)
         for start in (named, usual) if own else (usual,):
             # The user's own sizes stay if they can. Otherwise the nearest to them is advice.
             for requirements in (own + others + _pinned(asked), own + others, own):

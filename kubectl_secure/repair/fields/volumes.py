@@ -50,8 +50,9 @@ def _roomier(question: Question, empty_dir: EmptyDir | None) -> list[EmptyDir]:
         return []
     sizes = sorted({*_USUAL_SIZES, *from_text(question, Unit.BYTES)}, reverse=True)
     larger = [replace(empty_dir, size=size) for size in sizes if size > empty_dir.size]
-    on_disk = [EmptyDir(), EmptyDir(_USUAL_SIZES[0]), EmptyDir(empty_dir.size)] if empty_dir.in_memory else [EmptyDir()]
-    return on_disk + larger[-2:]
+    if empty_dir.in_memory:
+        return [EmptyDir(), EmptyDir(empty_dir.size), *larger[-2:]]
+    return [EmptyDir(), *larger]
 
 
 def _write(editor: Editor, empty_dir: EmptyDir | None) -> None:

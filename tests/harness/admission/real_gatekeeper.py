@@ -12,7 +12,7 @@ from tests.harness.admission.plain_pod import dry_run_plain_pod
 from tests.harness.admission.policy_namespace import ADMISSION, PolicyNamespace
 from tests.harness.cluster import kubeconfig
 from tests.harness.cluster.admin import Cluster
-from tests.harness.cluster.local import _free_ports
+from tests.harness.cluster.local import free_ports
 from tests.harness.cluster.waiting import wait_until
 
 NAME = "Gatekeeper"
@@ -35,7 +35,7 @@ def running(cluster: Cluster, program: Program) -> Iterator[None]:
     certificates.mkdir(0o700)
     for suffix in ("crt", "key"):
         shutil.copy(cluster.directory / f"server.{suffix}", certificates / f"tls.{suffix}")
-    port, health_port = _free_ports(2)
+    port, health_port = free_ports(2)
     flags = {
         # Its webhook and health servers listen on every address by default.
         "host": "127.0.0.1",

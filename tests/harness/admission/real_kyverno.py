@@ -11,7 +11,7 @@ from tests.harness.admission.engine_process import Program
 from tests.harness.admission.policy_namespace import PolicyNamespace
 from tests.harness.cluster import rbac
 from tests.harness.cluster.admin import Cluster
-from tests.harness.cluster.local import _free_ports
+from tests.harness.cluster.local import free_ports
 from tests.harness.cluster.waiting import wait_until
 
 NAME = "Kyverno"
@@ -36,7 +36,7 @@ def running(cluster: Cluster, program: Program) -> Iterator[None]:
     kubeconfig = engine_process.service_account(cluster, "kyverno", "kyverno")
     engine_process.install_crds(cluster, program.crds)
     _configure(cluster)
-    port, metrics_port = _free_ports(2)
+    port, metrics_port = free_ports(2)
     flags = {
         "kubeconfig": kubeconfig,
         "serverIP": f"127.0.0.1:{port}",

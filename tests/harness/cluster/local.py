@@ -44,7 +44,7 @@ class LocalCluster(Cluster):
 
     def _start(self, version: str) -> None:
         sandbox, folder = self._sandbox, self._sandbox.folder
-        api_port, etcd_port, peer_port, kubelet_port = _free_ports(4)
+        api_port, etcd_port, peer_port, kubelet_port = free_ports(4)
         credentials.write(folder, f"https://127.0.0.1:{api_port}")
         super().__init__(folder, programs.kubernetes(version) / "kubectl")
         self._api_command = control_plane.api_server(version, api_port, etcd_port)
@@ -81,7 +81,7 @@ def fetch(version: str) -> None:
     programs.image_files()
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     """Below the range that the kernel hands out, so that no connection takes one before its server binds it."""
     ports: set[int] = set()
     while len(ports) < count:

@@ -110,7 +110,7 @@ REPAIRED = {
     ),
     "any one probe": (probes, "A liveness, readiness or startup probe is required", lambda p: len(probes(p)), 1),
     "pod name": (
-        lambda p: p["metadata"]["name"].startswith("adhoc-") and len(p["metadata"]["name"]) <= 20,
+        lambda p: p["metadata"].get("name", "").startswith("adhoc-") and len(p["metadata"]["name"]) <= 20,
         "hand-made pods are called adhoc-<something>, and keep it short",
         lambda p: p["metadata"]["name"][:6],
         "adhoc-",
@@ -244,9 +244,12 @@ ADVISED = {
         [(has_label("env", "dev", "prod"), "label `env` must be one of: dev, prod")],
         "pass --labels env=dev",
     ),
-    "any key": ([(lambda p: len(labels(p)) > 2, "Pods need a label of their own")], "pass --labels KEY=VALUE"),
+    "any key": (
+        [(lambda p: len(labels(p)) > 2 and "ownerReferences" not in p["metadata"], "Pods need a label of their own")],
+        "pass --labels KEY=VALUE",
+    ),
     "an unnamed variable": (
-        [(lambda p: "SERVICE_NAME" in str(container(p)["env"]), "Export SERVICE_NAME. The app label is not read.")],
+        [(lambda p: "SERVICE_NAME" in str(container(p).get("env")), "Export SERVICE_NAME. The app label is not read.")],
         "pass --env SERVICE_NAME=VALUE",
     ),
     "a pool": (
