@@ -192,7 +192,8 @@ def _was_met_in_our_container(refusal: Refusal, kind: Field, draft: Draft) -> bo
     """For a field with one right value, which has been tried. An index cannot tell whose container is meant."""
     has_one_value = not (kind.units or kind.flag_value or remedies.is_ban(refusal.reported[kind]))
     is_in_container = kind.paths[0].startswith(f"{CONTAINER}/") and kind is not names.CONTAINER_NAME
-    return refusal.is_exact and has_one_value and is_in_container and draft.purpose in kind.repairs - {"debug"}
+    is_placed = refusal.is_exact or refusal.container_path != CONTAINER
+    return is_placed and has_one_value and is_in_container and draft.purpose in kind.repairs - {"debug"}
 
 
 def _other_container(refusal: Refusal, draft: Draft) -> str | None:

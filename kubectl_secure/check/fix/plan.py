@@ -134,8 +134,13 @@ def _why_not_admitted(workload: Workload, after: Result, choices: OwnerChoices) 
     reasons = [f"with every edit that fix may make, it would still fail {rule_names(after.violations)}"]
     wants_user = _asks_for_unset_field(after, "runAsUser", workload)
     wants_group = _asks_for_unset_field(after, "runAsGroup", workload)
-    if wants_user or (wants_group and choices.numeric_uid is None):
+    if wants_user:
         reasons.append(NEEDS_NUMERIC_UID)
+    elif wants_group and choices.numeric_uid is None:
+        reasons.append(
+            "the policy wants a runAsGroup, and fix picks none from a range of groups. "
+            "Set runAsGroup, or pass --uid N with N in that range"
+        )
     if wants_group and choices.numeric_uid is not None:
         reasons.append(f"the policy wants a runAsGroup other than {choices.uid}. Set runAsGroup to one that it allows")
     if _asks_for_unset_field(after, "fsGroup", workload):

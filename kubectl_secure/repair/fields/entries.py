@@ -72,7 +72,7 @@ def _candidates(
 
 def _values(question: Question, keys: Collection[str]) -> list[str]:
     """For a rule that wants a certain value: those that the text sets apart, and then the words nearest the key."""
-    words = [word for word in question.refusal.words if word.text not in keys]
+    words = [word for word in question.refusal.words if word.text not in keys and not word.exempts]
     place = next((word.start for word in question.refusal.words if word.text in keys), 0)
     set_apart = [
         _example(word.text) if word.is_pattern else word.text for word in words if word.is_value or word.quoted

@@ -50,7 +50,11 @@ def _names(question: Question, existing: Sequence[str] = (), *, must_exist: bool
 def _image_candidates(question: Question) -> Iterator[Candidate]:
     image = str(question.draft.main.get("image"))
     name = image.rpartition("/")[2]
-    words = [word.text for word in question.refusal.words if _REGISTRY.fullmatch(word.text) and word.text not in image]
+    words = [
+        word.text
+        for word in question.refusal.words
+        if _REGISTRY.fullmatch(word.text) and not word.exempts and word.text not in image
+    ]
     patterns = [example_matching(pattern, "1234abcd") for pattern in question.strings(Relation.MATCHES)]
     prefixes = dict.fromkeys([*question.strings(Relation.STARTS_WITH), *patterns, *words])
     for prefix in list(prefixes)[:_MAX_NAMES]:

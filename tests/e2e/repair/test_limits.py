@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from kubectl_secure.repair.search import MAX_SEARCH
 from tests.harness.admission.policy_namespace import (
     DRY_RUN,
     RUN,
@@ -206,7 +207,7 @@ def test_a_policy_that_always_wants_more_is_not_followed_for_ever(policy_namespa
         lambda pod: deny(f"runAsUser must be at least {(effective(pod, 'runAsUser') or 0) + 1}")
     )
     policy_namespace.refused(timeout=15)
-    assert 1 < len(webhook.pods) <= MOST_DRY_RUNS
+    assert 1 < len(webhook.pods) <= 1 + MAX_SEARCH
 
 
 @pytest.mark.parametrize("verdict", [deny("Computer says no. Ask in #platform."), Verdict({})], ids=["vague", "silent"])

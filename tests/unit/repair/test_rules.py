@@ -319,7 +319,8 @@ def test_no_mount_is_blamed_where_none_was_given():
 
 
 SCC = "unable to validate against any security context constraint: "
-V2 = "provider restricted-v2: .containers[0].runAsUser: Invalid value: 65532: must be in the ranges: [1000650000, 1000659999]"
+V2 = "provider restricted-v2: .containers[0].runAsUser: Invalid value: 65532: "
+V2 += "must be in the ranges: [1000650000, 1000659999]"
 V3 = "provider restricted-v3: .spec.securityContext.hostUsers: Invalid value: null: Host Users must be set to false"
 
 
