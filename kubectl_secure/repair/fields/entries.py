@@ -144,13 +144,15 @@ def _write_variables(editor: Editor, entries: Entries) -> None:
 
 
 def _node_selector_candidates(question: Question) -> Iterator[Candidate]:
-    """Every pod of ours runs on Linux. An architecture is taken only from the rule."""
+    """Every pod of ours runs on Linux. An architecture is selected only where the rule speaks of one."""
     harmless: Entries = {}
     keys = {each.key for each in question.own}
     architectures = question.choices(_ARCHITECTURES)
-    if architectures:
-        harmless[_ARCH] = architectures[0]
-    if _OS in keys or question.choices(["linux"]) or not any(keys):
+    if architectures or _ARCH in keys:
+        # The server admits any, and a pod then waits for a node that has it. So of several, take the commonest.
+        given = [value for value in question.strings(Relation.EQUAL) if value in _ARCHITECTURES]
+        harmless[_ARCH] = min(given or architectures or _ARCHITECTURES, key=_ARCHITECTURES.index)
+    if _OS in keys or question.choices(["linux"]) or not (any(keys) or harmless):
         harmless[_OS] = "linux"
     if harmless:
         yield Candidate(harmless, Basis.STATED if architectures or _OS in keys else Basis.GUESS)
