@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import select
 import signal
 import struct
@@ -15,7 +16,7 @@ from kubectl_secure.api.kubectl import kubectl_command
 from kubectl_secure.api.stream_interface import STDERR, STDOUT, StreamEnded, StreamRequest
 from kubectl_secure.kubeconfig.resolve import Target
 
-_TAIL_BYTES = 2048
+_TAIL_BYTES = 2**14
 
 
 class KubectlStream:
@@ -50,6 +51,7 @@ class KubectlStream:
             os.fdopen(our_errors, "rb", buffering=0): STDERR,
         }
         self._stderr_tail = b""
+        self._had_output = False
 
     def read(self, timeout: float) -> tuple[int, bytes] | None:
         while self._channels:
@@ -69,6 +71,8 @@ class KubectlStream:
             self._channels[pipe] = channel  # It is now last, so the other channel is read first next time.
             if channel == STDERR:
                 self._stderr_tail = (self._stderr_tail + data)[-_TAIL_BYTES:]
+            else:
+                self._had_output = True
             return channel, data
         raise self._wait_for_exit()
 
@@ -96,9 +100,14 @@ class KubectlStream:
 
     def _wait_for_exit(self) -> StreamEnded:
         code = self._process.wait()
-        last_line = self._stderr_tail.decode(errors="replace").strip().rpartition("\n")[2]
+        errors = self._stderr_tail.decode(errors="replace").strip()
+        last_line = errors.rpartition("\n")[2]
         if code == 0 or last_line.endswith(f"command terminated with exit code {code}"):
             return StreamEnded(code, relayed=True)
+        # A policy's refusal may take several lines.
+        from_server = re.search("^Error from server.*", errors, re.MULTILINE | re.DOTALL)
+        if from_server and not self._had_output:
+            return StreamEnded(None, from_server[0], relayed=True)
         return StreamEnded(None, last_line.removeprefix("error: ") or f"kubectl ended with code {code}", relayed=True)
 
 

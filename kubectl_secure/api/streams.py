@@ -6,6 +6,7 @@ import os
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.status import ApiError
 from kubectl_secure.api.stream_interface import Stream, StreamRequest
+from kubectl_secure.api.transport import Query
 from kubectl_secure.api.websocket import WebSocketStream
 from kubectl_secure.terminal.console import console
 
@@ -27,7 +28,12 @@ def open_stream(client: Client, request: StreamRequest) -> Stream:
     return KubectlStream(client.target, request, client.transport.heard)
 
 
-def _open_websocket(client: Client, request: StreamRequest) -> Stream:
+def send_without_upgrade(client: Client, method: str, request: StreamRequest) -> None:
+    """Authorization and admission judge it as any other. The server then refuses it, since it opens no stream."""
+    client.transport.send(method, *_path_and_query(request)).close()
+
+
+def _path_and_query(request: StreamRequest) -> tuple[str, Query]:
     switches = {
         "stdin": request.stdin,
         "stdout": request.output,
@@ -36,6 +42,10 @@ def _open_websocket(client: Client, request: StreamRequest) -> Stream:
     }
     query = {"container": request.container, "command": request.command}
     query |= {name: "true" for name, wanted in switches.items() if wanted}
+    return api_path(f"pods/{request.verb}", request.namespace, request.pod), query
+
+
+def _open_websocket(client: Client, request: StreamRequest) -> Stream:
     headers = {
         "Connection": "Upgrade",
         "Upgrade": "websocket",
@@ -44,8 +54,7 @@ def _open_websocket(client: Client, request: StreamRequest) -> Stream:
         # v4 cannot close stdin, and by the time the server has chosen it the command is running.
         "Sec-WebSocket-Protocol": V5 if request.needs_eof else f"{V5}, {V4}",
     }
-    path = api_path(f"pods/{request.verb}", request.namespace, request.pod)
-    exchange = client.transport.send("GET", path, query, headers=headers)
+    exchange = client.transport.send("GET", *_path_and_query(request), headers=headers)
     if exchange.response.status != 101:
         exchange.close()
         raise ApiError(exchange.response.status, b"instead of switching to a websocket")

@@ -41,16 +41,22 @@ def _run_main_script(draft: Draft, *arguments: object) -> None:
 
 
 def has_keepalive(draft: Draft) -> bool:
-    return draft.purpose in ("shell", "debug") and bool(draft.main.get("stdinOnce"))
+    """A stdin that is asked for carries the command's input."""
+    holds_stdin = bool(draft.main.get("stdinOnce")) and not draft.asked_main.get("stdinOnce")
+    return draft.purpose in ("shell", "debug") and holds_stdin
 
 
 def use_deadline_instead(draft: Draft) -> None:
     """For where the keepalive cannot be held. An ephemeral container's pod is not ours to give a deadline."""
-    seconds = deadline_for(draft)
-    # A little later than the server, whose message for it is the clearer.
-    idle(draft, seconds and seconds + _DEADLINE_MARGIN_SECONDS)
+    idle(draft, container_seconds(draft))
     if draft.purpose != "debug":
         limit_lifetime(draft)
+
+
+def container_seconds(draft: Draft) -> int | None:
+    """When the container ends by itself: a little after the server's deadline, whose message for it is the clearer."""
+    seconds = deadline_for(draft)
+    return seconds and seconds + _DEADLINE_MARGIN_SECONDS
 
 
 def limit_lifetime(draft: Draft) -> None:

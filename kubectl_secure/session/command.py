@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from functools import partial
 from types import TracebackType
 
@@ -19,6 +20,7 @@ from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import Session
 from kubectl_secure.session.relay import stream_was_cut
 from kubectl_secure.session.side_streams import START_SECONDS, ClientWatch, SideExec
+from kubectl_secure.session.stream_refusals import refusal_in
 from kubectl_secure.session.target import ContainerRef
 from kubectl_secure.session.watch import ContainerStartup, PodWatch
 from kubectl_secure.session.wrapper import WrappedProcess, Wrapper
@@ -197,7 +199,7 @@ class NotEntered(Unavailable):
     """An exec failed, and its error does not give the cause."""
 
 
-def enter_when_started(command: RemoteCommand, startup: ContainerStartup) -> None:
+def enter_when_started(enter: Callable[[], None], startup: ContainerStartup, verb: str = "exec") -> None:
     """Tries again only on an answer that proves nothing was run."""
     watch = startup.watch
     unprompted = list(_UNPROMPTED_TRIES)
@@ -214,9 +216,12 @@ def enter_when_started(command: RemoteCommand, startup: ContainerStartup) -> Non
             next_try = unprompted.pop(0) if unprompted else startup.elapsed + 1
             startup.wait(startup.has_started, until=next_try)
         try:
-            command.start()
+            enter()
             return
         except (ApiError, StreamEnded) as error:
+            refusal = refusal_in(error, verb) if proves_nothing_ran(error) else None
+            if refusal:
+                raise refusal from error
             if not is_container_missing(error.message) or diagnosis.last_end(watch.pod, startup.container):
                 raise _why_not_entered(error, startup) from error
         if startup.has_started():
@@ -230,11 +235,7 @@ def _why_not_entered(error: ApiError | StreamEnded, startup: ContainerStartup) -
     failure = explain_failed_exec(error, watch.pod, container)
     if not isinstance(failure, NotEntered):
         return failure
-
-    def has_ended() -> bool:
-        return diagnosis.last_end(watch.pod, container) is not None
-
-    watch.wait(lambda: has_ended() or watch.gone or not watch.may_read_pod, _STATUS_LAG_SECONDS)
+    watch.wait(lambda: startup.has_ended() or watch.gone or not watch.may_read_pod, _STATUS_LAG_SECONDS)
     fault = diagnosis.fatal_fault(watch.pod, [], container)
     if fault:
         return fault
@@ -249,7 +250,7 @@ def explain_failed_exec(error: ApiError | StreamEnded, pod: Object, container: s
         return error
     if isinstance(error, StreamEnded) and error.cut:
         return stream_was_cut(error)
-    if "(Forbidden)" in error.message or "denied the request" in error.message:
+    if any(sign in error.message for sign in ("(Forbidden)", "denied the request", "denied request")):
         return Refused(error.message)
     fault = diagnosis.cannot_execute(error.message) or diagnosis.stopped_from_outside(pod, container)
     return fault or NotEntered(f"cannot enter the container: {error.message}")

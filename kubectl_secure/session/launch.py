@@ -29,6 +29,8 @@ T = TypeVar("T")
 L = TypeVar("L", bound="Launch")
 REMOVAL_SECONDS = 20.0
 MAX_CREATES = 4
+# How long the kubelet may take to stop a container that does nothing, and to say so.
+_IDLE_STOP_SECONDS = 5
 
 
 class Launch(ABC):
@@ -105,6 +107,10 @@ class PodLaunch(Launch):
         console.progress("")
 
     @property
+    def has_pod(self) -> bool:
+        return self._created is not None
+
+    @property
     def delete_command(self) -> str:
         assert self._created
         metadata = self._created["metadata"]
@@ -142,6 +148,32 @@ class PodLaunch(Launch):
         self.session.report.repairs.append({"change": change, "engine": "kubelet", "policy": "runAsNonRoot"})
         return with_our_user(draft)
 
+    def make_way(self, admitted: Draft) -> None:
+        """Remove a pod in which nothing has run, even under --keep, so that another can take its name and its quota."""
+        assert self._watch
+        # The kubelet finds a container by its pod's name, so a stream to the next pod could reach this one's.
+        self._stop_container(self._watch.pod, _IDLE_STOP_SECONDS)
+        with self.session.interrupts.postponed():
+            self._remove()
+        self._refused_writes.clear()
+        creation.wait_for_quota(self.client, admitted)
+
+    def end_kept_pod(self) -> bool:
+        """Have the kubelet stop the pod, through a deadline that has passed. False if that is not permitted."""
+        assert self._watch
+        pod, options = self._watch.pod, self.session.options
+        path = api_path("pods", self._watch.namespace, self._watch.name)
+        patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "spec": {"activeDeadlineSeconds": 1}}
+        try:
+            _within_removal_time(
+                lambda: self.client.write("PATCH", path, patch, dry_run=False, manager=options.field_manager)
+            )
+        except Failure as error:
+            console.debug(f"the pod was not stopped: {error.message}")
+            return False
+        self._wait_for_end(pod, options.grace_seconds + _IDLE_STOP_SECONDS)
+        return True
+
     def _check_controllers_pod(self, draft: Draft) -> None:
         """Seeing the fsGroup on the real pod would be too late: the kubelet may already be changing the files."""
         with contextlib.ExitStack() as removals:
@@ -157,23 +189,25 @@ class PodLaunch(Launch):
         command = self.delete_command
         try:
             if self.removal_grace and self._watch and not lifetime.has_ended(self._watch.pod):
-                self._stop_container(self._watch.pod)
+                self._stop_container(self._watch.pod, self.removal_grace)
             _within_removal_time(self._remove)
         except Failure as error:
             console.warn(f"the pod was not removed: {error.message}\nremove it later: {command}")
 
-    def _stop_container(self, pod: Object) -> None:
+    def _stop_container(self, pod: Object, grace: int) -> None:
         """Have the kubelet send SIGTERM, and wait for the container, which stops well before the pod is gone."""
-        if not _within_removal_time(lambda: self._delete_pod(pod, self.removal_grace)):
-            return
+        if _within_removal_time(lambda: self._delete_pod(pod, grace)):
+            self._wait_for_end(pod, grace)
+
+    def _wait_for_end(self, pod: Object, grace: int) -> None:
         watch = PodWatch(self.client, pod)
         began = time.monotonic()
         while not watch.wait(lambda: watch.gone or lifetime.has_ended(watch.pod), 0.1):
             waited = time.monotonic() - began
-            if self.session.interrupts.skips_grace or waited > self.removal_grace:
+            if self.session.interrupts.skips_grace or waited > grace:
                 break
             if waited > 1:
-                console.progress(f"waiting up to {self.removal_grace} s for the command to stop; Ctrl-C kills it now")
+                console.progress(f"waiting up to {grace} s for the command to stop; Ctrl-C kills it now")
         watch.stop()
 
     def _remove(self) -> None:

@@ -80,6 +80,7 @@ class LogCopier:
         self._watch = watch
         self._container = container
         self._path = api_path("pods/log", watch.namespace, watch.name)
+        self._pod_at_end = watch.pod
         self._fetched = 0
         self._checksum = 0
         self._tail = b""
@@ -92,6 +93,12 @@ class LogCopier:
 
     def copy_to_the_end(self) -> Object:
         """Returns the pod as it was when its log was complete."""
+        for data in self.chunks():
+            stdio.write_all(1, data)
+        return self._pod_at_end
+
+    def chunks(self) -> Iterator[bytes]:
+        """The log as it is written, until its container has ended."""
         # The node rotates the log and keeps no part of it for us, so a slow reader must not slow the fetching.
         spool = Spool()
 
@@ -101,9 +108,8 @@ class LogCopier:
                 return self._watch.pod
 
         fetching = Background(fetch)
-        for data in spool:
-            stdio.write_all(1, data)
-        return fetching.result()
+        yield from spool
+        self._pod_at_end = fetching.result()
 
     def _fetch_to_the_end(self, spool: Spool) -> None:
         followed_to_end = False

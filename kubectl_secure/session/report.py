@@ -11,6 +11,7 @@ from kubectl_secure.errors import Failure, UsageError
 from kubectl_secure.terminal.console import console
 
 if TYPE_CHECKING:
+    from kubectl_secure.refusals.violation import Violation
     from kubectl_secure.repair.admitted import Admission
 
 FORMAT_VERSION = 1
@@ -49,9 +50,12 @@ class Report:
         self.mutations = mutations(admission.draft.pod, admission.returned)
         self.repairs = [repair for repair in self.repairs if repair["engine"] == "kubelet"]
         for change, cause in admission.repairs:
-            console.note(f"{change} ({cause.rule})", "repaired:")
-            self.repairs.append({"change": change, "engine": cause.engine, "policy": cause.policy})
+            self.add_repair(change, cause)
         self.warn(admission.warnings)
+
+    def add_repair(self, change: str, cause: "Violation") -> None:
+        console.note(f"{change} ({cause.rule})", "repaired:")
+        self.repairs.append({"change": change, "engine": cause.engine, "policy": cause.policy})
 
     def warn(self, warnings: list[str]) -> None:
         for warning in warnings:

@@ -71,7 +71,7 @@ def run_attached(session: Session, draft: Draft, service: Object | None, *, tty:
     stdin = bool(draft.main.get("stdin"))
     if service:
         _write_service(session, service, dry_run=True)
-    _require_permissions(session, draft, stdin=stdin)
+    require_permissions(session, draft, log=True, stdin=stdin)
     with contextlib.ExitStack() as streams, PodLaunch(session) as launch:
         startup = _start(launch, draft)
         if service:
@@ -91,10 +91,11 @@ def _start(launch: PodLaunch, draft: Draft) -> ContainerStartup:
             return startup
 
 
-def _require_permissions(session: Session, draft: Draft, *, stdin: bool) -> None:
+def require_permissions(session: Session, draft: Draft, *, log: bool, stdin: bool) -> None:
     """Refuse now what would otherwise fail after the command has started."""
     client, namespace = session.client, draft.namespace
-    purposes = {Permission("get", "pods/log"): "show the output", Permission("get", "pods"): "learn the exit code"}
+    purposes = {Permission("get", "pods/log"): "show the output"} if log else {}
+    purposes[Permission("get", "pods")] = "learn how the command ends"
     answers = {need: Background(partial(allowed, client, need, namespace, draft.name)) for need in purposes}
     if stdin:
         attach = Permission("create", "pods/attach")

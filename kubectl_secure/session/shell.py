@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from kubectl_secure.api.client import Client
 from kubectl_secure.api.parallel import Background
@@ -27,14 +28,18 @@ from kubectl_secure.rbac.roles import Permission
 from kubectl_secure.repair.admitted import Admission
 from kubectl_secure.session import diagnosis
 from kubectl_secure.session.context import DryRun, Session, UserCommand
-from kubectl_secure.session.launch import LiveFacts, PodLaunch
-from kubectl_secure.session.new_container import CommandLaunch, run_in_new_container
+from kubectl_secure.session.launch import LiveFacts
+from kubectl_secure.session.new_container import CommandPodLaunch, Route, run_in_new_container
 from kubectl_secure.session.side_streams import Keepalive
+from kubectl_secure.session.stream_refusals import StreamRefused, missing_permission
 from kubectl_secure.session.target import ContainerRef
 from kubectl_secure.session.traffic import SelectorCheck
 from kubectl_secure.session.watch import ContainerStartup
 from kubectl_secure.session.wrapper import Wrapper
 from kubectl_secure.terminal.console import console
+
+if TYPE_CHECKING:
+    from kubectl_secure.session.without_exec import WithoutExec
 
 
 @dataclass(frozen=True)
@@ -118,15 +123,57 @@ def _find_original(client: Client, reference: str, shell: ShellOptions, chosen: 
     return Original(reference, template, running, shell.container, shell.writable, chosen)
 
 
-class _ShellLaunch(CommandLaunch, PodLaunch):
+class _ShellLaunch(CommandPodLaunch):
     def __init__(self, session: Session, draft: Draft, facts: _ShellFacts) -> None:
         super().__init__(session)
         self._selectors = SelectorCheck(self.client, draft.pod)
         self._egress_notice: Background[str] | None = None
-        if not facts.may_exec():
-            raise missing_permission_error(
-                self.client, Permission("create", "pods/exec"), draft.namespace, "enter the pod", "shell"
-            )
+        self._without_exec: WithoutExec | None = None
+        self._may_exec = facts.may_exec()
+        if not self._may_exec and not session.options.repair:
+            raise self._missing_exec(draft)
+
+    def _missing_exec(self, draft: Draft) -> StreamRefused:
+        needed = Permission("create", "pods/exec")
+        error = missing_permission_error(self.client, needed, draft.namespace, "enter the pod", "shell")
+        refusal = missing_permission("exec")
+        refusal.message, refusal.hints = error.message, error.hints
+        return refusal
+
+    def dry_run(self, draft: Draft) -> Object:
+        if not self._may_exec:
+            self._leave_exec(self._missing_exec(draft), draft, None, Wrapper((), stdin=False, size=None))
+            console.note("you may not create pods/exec, so the real pod would hold the command as its own")
+        return super().dry_run(draft)
+
+    def first_route(self, draft: Draft, wrapper: Wrapper) -> Route:
+        if self._may_exec:
+            return super().first_route(draft, wrapper)
+        return self._leave_exec(self._missing_exec(draft), draft, None, wrapper)
+
+    def route_after(
+        self, refusal: StreamRefused, admitted: Draft, startup: ContainerStartup, wrapper: Wrapper
+    ) -> Route:
+        if not self.session.options.repair:
+            if refusal.violation.engine != "rbac":
+                refusal.hints.append("without --no-repair, the command runs as the container's own")
+            raise refusal
+        route = self._without_exec
+        if route:
+            route.give_up_attach(refusal, admitted)
+        else:
+            route = self._leave_exec(refusal, admitted, startup.watch.name, wrapper)
+        self.make_way(admitted)
+        return route
+
+    def _leave_exec(self, refusal: StreamRefused, draft: Draft, pod: str | None, wrapper: Wrapper) -> "WithoutExec":
+        # Imported here, since most shells never need it.
+        from kubectl_secure.session.without_exec import WithoutExec
+
+        route = WithoutExec(self, wrapper, refusal)
+        route.choose_stream(draft, pod)
+        self._without_exec = route
+        return route
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         # The command has had its grace period already, unless it could not be reached.
@@ -137,6 +184,8 @@ class _ShellLaunch(CommandLaunch, PodLaunch):
     def admit(self, draft: Draft) -> Admission:
         admission = super().admit(draft)
         self._selectors.refuse_if_selected(admission.returned)
+        if self._without_exec and not self.client.read_only:
+            self._without_exec.refuse_if_changed(admission)
         return admission
 
     def wait_until_usable(self, startup: ContainerStartup, keepalive: Keepalive | None) -> None:

@@ -163,6 +163,9 @@ class ContainerStartup:
     def has_started(self) -> bool:
         return self.watch.has_started(self.container)
 
+    def has_ended(self) -> bool:
+        return diagnosis.last_end(self.watch.pod, self.container) is not None
+
     def has_started_or_is_hidden(self) -> bool:
         """A caller who may not read the pod has nothing more to wait for."""
         return self.has_started() or not self.watch.may_read_pod

@@ -9,6 +9,7 @@ from functools import partial
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.stream_interface import QUIET_SECONDS, STDERR, STDOUT, Stream, StreamEnded
 from kubectl_secure.errors import Failure, Unavailable
+from kubectl_secure.podspec.draft import HOME, Draft
 from kubectl_secure.podspec.scripts import script_command
 from kubectl_secure.session.context import UserCommand
 from kubectl_secure.session.relay import connected_input
@@ -49,11 +50,19 @@ class Wrapper:
         stdin, size = stdio.work_out_input(command.stdin, command.tty)
         return cls(command.words, stdin=stdin, size=size, container_stays=container_stays)
 
-    def argv(self) -> tuple[str, ...]:
-        stdin = "pipe" if self.stdin else "none"
+    def give_home_for(self, draft: Draft) -> None:
+        """With --like, the pod itself gives no HOME to a user that is not the workload's."""
+        user = draft.main["securityContext"].get("runAsUser")
+        if draft.keeps_environment and user and user != draft.copied_user:
+            self.default_home = HOME
+
+    def argv(self, *, watches_stdin: bool = True, linger: int | None = None) -> tuple[str, ...]:
+        """With `watches_stdin`, the end of a stdin that carries no input means that the client has gone."""
+        stdin = "none" if watches_stdin and not self.stdin else "pipe"
         if self.size:
             stdin = f"{self.size.columns}x{self.size.lines}"
-        linger = _LINGER_SECONDS_IF_CONTAINER_STAYS if self.container_stays else _LINGER_SECONDS
+        if linger is None:
+            linger = _LINGER_SECONDS_IF_CONTAINER_STAYS if self.container_stays else _LINGER_SECONDS
         arguments = (self.nonce, stdin, linger, self.default_home, *self.command)
         return tuple(script_command("wrapper", *arguments, nonce=self.nonce))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import select
 import signal
@@ -64,6 +65,20 @@ def wait_for_keys() -> None:
 def stdin_is_null() -> bool:
     ours = os.fstat(0)
     return stat.S_ISCHR(ours.st_mode) and ours.st_rdev == os.stat(os.devnull).st_rdev
+
+
+def stdin_is_empty() -> bool:
+    """Whether it is a pipe, socket or file that has already ended. Nothing is read from it."""
+    if os.isatty(0) or not select.select([0], [], [], 0)[0]:
+        return False
+    status = os.fstat(0)
+    if stat.S_ISREG(status.st_mode):
+        # The files of /proc have the size 0 too.
+        with contextlib.suppress(OSError):
+            return not os.pread(0, 1, os.lseek(0, 0, os.SEEK_CUR))
+    elif stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode):
+        return not any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def terminal_size() -> os.terminal_size:

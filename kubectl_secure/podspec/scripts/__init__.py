@@ -7,10 +7,11 @@ HEARTBEAT_SECONDS = 20
 FIRST_LEASE_SECONDS = 120
 LEASE_SECONDS = 30 * 60
 
-_STOPPING = ("processes", "stop_processes")
+_STOPPING = ("processes", "waiting", "stop_processes")
 # The files whose functions each script calls.
 _INCLUDES = {
-    "main": (*_STOPPING, "discard_output"),
+    "main": (*_STOPPING, "discard_output", "idle"),
+    "own_command": ("processes", "waiting", "log_records", "idle"),
     "stop_command": _STOPPING,
     "stop_container": ("processes",),
     "watch_client": (*_STOPPING, "discard_output"),

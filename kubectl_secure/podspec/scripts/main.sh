@@ -54,13 +54,6 @@ if [ "$2" = stdin ]; then
     while read -r _; do
         kill -USR1 $!
     done
-elif [ "$3" ]; then
-    sleep "$3" &
-    wait $!
 else
-    while :; do
-        sleep 3600 &
-        wait $!
-        [ $? = 127 ] && exit 127
-    done
+    idle "$3"
 fi

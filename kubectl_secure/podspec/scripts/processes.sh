@@ -2,6 +2,14 @@
 # shellcheck disable=SC2034,SC2086  # Callers use the variables, and lists of numbers are split on purpose.
 # Reading /proc with shell builtins, since an image may have no ps.
 
+# listed WORD LIST
+listed() {
+    case " $2 " in
+    *" $1 "*) return 0 ;;
+    *) return 1 ;;
+    esac
+}
+
 # read_process /proc/PID
 #
 # Sets pid, state, parent, group, session, terminal (0 for none), foreground (the terminal's foreground group) and
@@ -30,6 +38,11 @@ runs_script() {
 # shellcheck disable=SC3013  # Every sh has -ef, and POSIX has had it since 2024.
 in_container() {
     [ $$ = 1 ] || [ "/proc/$pid/ns/mnt" -ef /proc/$$/ns/mnt ]
+}
+
+# Whether the process that was last read is an interactive shell. That ignores SIGTSTP, which is bit 20 of the mask.
+is_prompt() {
+    [ "$terminal" != 0 ] && [ $((ignored & 524288)) != 0 ] && [ "$group" != "$session" ]
 }
 
 # signal_main SIGNAL

@@ -4,14 +4,6 @@
 #
 # The scope is either the PID of one wrapper, for the command that it runs, or the word "container".
 
-# listed WORD LIST
-listed() {
-    case " $2 " in
-    *" $1 "*) return 0 ;;
-    *) return 1 ;;
-    esac
-}
-
 count_words() {
     echo $#
 }
@@ -59,8 +51,7 @@ find_processes() {
         if [ "$pid" = "$session" ] && runs_script "$pid" wrapper; then
             wrappers="$wrappers $pid"
         fi
-        # An interactive shell is known by ignoring SIGTSTP, which is bit 20 of the mask.
-        if [ "$terminal" != 0 ] && [ $((ignored & 524288)) != 0 ] && [ "$group" != "$session" ]; then
+        if is_prompt; then
             for each in "$group" "$foreground"; do
                 if [ "$each" -gt 1 ] && ! listed "-$each" "$hup_groups"; then
                     hup_groups="$hup_groups -$each"
@@ -94,23 +85,6 @@ still_running() {
         [ "$state" = Z ] || running="$running $pid"
     done
     [ "$running" ]
-}
-
-# Sets now, in hundredths of a second. The 1 keeps a fraction such as 08 from being read as octal.
-read_clock() {
-    read -r now _ </proc/uptime
-    now=$((${now%.*} * 100 + 1${now#*.}))
-}
-
-# wait_for_processes SECONDS
-wait_for_processes() {
-    read_clock
-    deadline=$((now + $1 * 100))
-    while still_running; do
-        read_clock
-        [ "$now" -lt "$deadline" ] || return
-        sleep 0.05 || sleep 1
-    done
 }
 
 # stop_processes SCOPE SECONDS

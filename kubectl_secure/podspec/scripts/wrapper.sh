@@ -12,6 +12,9 @@
 # since assigning to one of the container's own would change what the command inherits.
 secure_nonce=$1 secure_stdin=$2 secure_linger=$3 secure_home=$4 secure_released='' secure_timer='' secure_watcher=''
 shift 4
+# The process that has the container's variables as they were given. That is own_command.sh, if it started this one.
+secure_first=${KUBECTL_SECURE_MAIN_PID:-$$}
+unset KUBECTL_SECURE_MAIN_PID
 
 trap : HUP INT QUIT TERM
 # The client has gone or is stopping the command, so nobody waits for the exit code.
@@ -55,7 +58,7 @@ unset SHLVL
 IFS='
 '
 secure_count=$# secure_kept=''
-for secure_entry in $(tr '\012\000' '\377\012' </proc/$$/environ); do
+for secure_entry in $(tr '\012\000' '\377\012' <"/proc/$secure_first/environ"); do
     case ${secure_entry%%=*} in
     [0-9]* | *[!A-Za-z0-9_]* | BASH* | IFS | LINENO | OLDPWD | OPTIND | PPID | PS[1-4] | PWD | RANDOM | SECONDS) ;;
     SHELLOPTS | SHLVL | TMOUT) ;;

@@ -46,8 +46,8 @@ def test_a_role_that_can_neither_read_nor_watch(make_namespace):
     assert_exact(make_namespace(rules=[rule("pods", "create", "delete"), rule("pods/exec", "get", "create")]))
 
 
-def test_without_exec_nothing_is_created(make_namespace, proxy):
-    namespace = make_namespace(rules=[PODS, rule("pods/attach", "get", "create")]).through(proxy)
+def test_with_no_way_to_the_command_nothing_is_created(make_namespace, proxy):
+    namespace = make_namespace(rules=[PODS]).through(proxy)
     done = namespace.secure("shell", "--", "true")
     assert done.returncode == 77
     assert b"pods/exec" in done.stderr

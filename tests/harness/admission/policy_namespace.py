@@ -75,15 +75,20 @@ class PolicyNamespace:
 
     def vap(self, expression: str, message: str | None = None, **validation: str) -> str:
         """Returns the policy's name, which says nothing of its purpose."""
+        return self._bind({"resources": ["pods"]}, {"expression": expression, "message": message, **validation})
+
+    def stream_vap(self, *verbs: str, message: str, expression: str = "false") -> str:
+        """A policy on exec or attach, which by default refuses every one. Returns its name."""
+        streams = {"operations": ["CONNECT"], "resources": [f"pods/{verb}" for verb in verbs]}
+        return self._bind(streams, {"expression": expression, "message": message})
+
+    def _bind(self, matched: dict, validation: dict) -> str:
         name = f"p{secrets.token_hex(4)}"
         rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
         canary = rule | {"resources": ["configmaps"], "resourceNames": [name]}
         policy = {
-            "matchConstraints": {"resourceRules": [rule | {"resources": ["pods"]}, canary]},
-            "validations": [
-                {"expression": "object.kind == 'Pod'"},
-                {"expression": expression, "message": message, **validation},
-            ],
+            "matchConstraints": {"resourceRules": [rule | matched, canary]},
+            "validations": [{"expression": "request.kind.kind != 'ConfigMap'"}, validation],
         }
         here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.namespace.name}}}
         binding = {"policyName": name, "validationActions": ["Deny"], "matchResources": here}
