@@ -6,6 +6,7 @@ from functools import partial
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.status import ApiError
+from kubectl_secure.doctor.shell_route import ShellRoute, find_route
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.objects.quantity import format_quantity, parse_quantity
@@ -16,7 +17,6 @@ from kubectl_secure.rbac.permissions import COMMAND_PERMISSIONS, CommandPermissi
 from kubectl_secure.rbac.roles import role_and_binding, with_stream_verbs
 from kubectl_secure.reach.notices import DnsResult, check_dns
 from kubectl_secure.refusals.violation import ENGINE_NAMES
-from kubectl_secure.repair.admission import admit
 from kubectl_secure.repair.admitted import Admission
 
 _ENGINE_BY_API_GROUP = {
@@ -61,13 +61,23 @@ class DoctorReport:
     unlisted_engines: list[str]
     # For each quota, what is left of each resource.
     quota_headroom: dict[str, dict[str, str]] | None
-    # The outcome of the dry-run of a shell's pod.
-    shell: Admission | Failure
+    route: ShellRoute
     dns: DnsResult
 
     @property
+    def shell(self) -> Admission | Failure:
+        """The outcome of the dry-run of a shell's pod."""
+        return self.route.pod
+
+    def permissions_for(self, command: str) -> list[PermissionCheck]:
+        checks = [check for check in self.permissions if command in check.needed.commands]
+        if command == "shell" and self.route.through in ("attach", "log"):
+            return [check for check in checks if check.needed.permission.resource != "pods/exec"]
+        return checks
+
+    @property
     def _required_for_shell(self) -> list[PermissionCheck]:
-        return [check for check in self.permissions if check.needed.required and "shell" in check.needed.commands]
+        return [check for check in self.permissions_for("shell") if check.needed.required]
 
     @property
     def missing_for_shell(self) -> list[PermissionCheck]:
@@ -75,7 +85,7 @@ class DoctorReport:
 
     @property
     def exit_code(self) -> int:
-        if self.missing_for_shell:
+        if self.missing_for_shell or not self.route.through:
             return Refused.exit_code
         if isinstance(self.shell, Failure):
             return self.shell.exit_code
@@ -99,7 +109,7 @@ def run_checks(client: Client, shell_draft: Draft) -> DoctorReport:
     # A policy may look at the labels and annotations of a real shell, so placeholders of the same form are sent.
     lifetime.mark_throwaway(shell_draft, "0" * 20, "0" * 16)
     user_request = Background(partial(user_info, client))
-    shell = Background(partial(_dry_run_shell, client, shell_draft))
+    route = Background(partial(find_route, client, shell_draft))
     permissions = [Background(partial(_check_permission, client, each, namespace)) for each in COMMAND_PERMISSIONS]
     pod_security = Background(partial(_pod_security_levels, client, namespace))
     quota_headroom = Background(partial(_quota_headroom, client, namespace))
@@ -121,7 +131,7 @@ def run_checks(client: Client, shell_draft: Draft) -> DoctorReport:
             unlisted.append(name)
         elif items:
             engines.append(f"{name} ({len(items)})")
-    engines += _engines_that_refused(shell.result(), engines)
+    engines += _engines_that_refused(route.result(), engines)
     return DoctorReport(
         server=client.target.server,
         namespace=client.target.namespace,
@@ -133,16 +143,9 @@ def run_checks(client: Client, shell_draft: Draft) -> DoctorReport:
         permissions=[check.result() for check in permissions],
         engines=engines,
         unlisted_engines=[name for name in unlisted if name not in engines],
-        shell=shell.result(),
+        route=route.result(),
         dns=dns.result(),
     )
-
-
-def _dry_run_shell(client: Client, draft: Draft) -> Admission | Failure:
-    try:
-        return admit(client, draft)
-    except Failure as error:
-        return error
 
 
 def _check_permission(client: Client, needed: CommandPermission, namespace: str) -> PermissionCheck:
@@ -171,12 +174,12 @@ def _served_engines(api_groups: Object | None, policy_api: Object | None) -> lis
     return engines
 
 
-def _engines_that_refused(shell: Admission | Failure, known: list[str]) -> list[str]:
-    """An engine that made the shell's pod need a repair is there, even if its policies cannot be listed."""
-    if isinstance(shell, Failure):
-        return []
+def _engines_that_refused(route: ShellRoute, known: list[str]) -> list[str]:
+    """An engine that made the shell need a repair is there, even if its policies cannot be listed."""
     names = set()
-    for _, violation in shell.repairs:
+    for _, violation in route.repairs:
+        if violation.engine == "rbac":
+            continue
         name = ENGINE_NAMES[violation.engine].removesuffix(" policy").removesuffix(" constraint")
         if not any(engine.startswith(name) for engine in known):
             names.add(name)

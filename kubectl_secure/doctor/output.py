@@ -7,10 +7,12 @@ import time
 from collections.abc import Iterator
 
 from kubectl_secure.doctor.checks import DoctorReport, PermissionCheck
+from kubectl_secure.doctor.shell_route import ShellRoute
 from kubectl_secure.errors import Failure, Refused
 from kubectl_secure.objects.fields import Object
 from kubectl_secure.rbac.identity import UserInfo
 from kubectl_secure.rbac.roles import Permission, format_role_request
+from kubectl_secure.session.stream_refusals import StreamVerdict
 from kubectl_secure.terminal.console import printable
 
 FORMAT_VERSION = 1
@@ -65,13 +67,29 @@ def _shell_json(report: DoctorReport) -> Object:
         works = True
     elif report.exit_code == Refused.exit_code:
         works = False
-    if isinstance(report.shell, Failure):
-        return {"works": works, "message": report.shell.message, "hints": report.shell.hints, "repairs": []}
+    route = report.route
+    failure = report.shell if isinstance(report.shell, Failure) else None
+    if not failure and not route.through:
+        failure = route.exec.refusal
     repairs = [
         {"change": change, "engine": violation.engine, "policy": violation.policy}
-        for change, violation in report.shell.repairs
+        for change, violation in route.repairs
     ]
-    return {"works": works, "message": None, "hints": [], "repairs": repairs}
+    return {
+        "works": works,
+        "message": failure.message if failure else None,
+        "hints": failure.hints if failure else [],
+        "repairs": repairs,
+        "through": route.through,
+        "exec": _verdict_json(route.exec),
+        "attach": _verdict_json(route.attach) if route.attach else None,
+    }
+
+
+def _verdict_json(verdict: StreamVerdict) -> Object:
+    if verdict.refusal:
+        return {"allowed": False, "reason": verdict.refusal.message}
+    return {"allowed": None if verdict.doubt else True, "reason": verdict.doubt}
 
 
 def as_text(report: DoctorReport, width: int) -> str:
@@ -95,8 +113,7 @@ def _rows(report: DoctorReport) -> Iterator[tuple[str, str]]:
     yield "Credential", _describe_expiry(report.credential_expiry)
     yield "Clock", _describe_skew(report.clock_skew)
     for command in ("shell", "run", "exec", "check"):
-        checks = [check for check in report.permissions if command in check.needed.commands]
-        yield f"May {command}", _describe_permissions(checks)
+        yield f"May {command}", _describe_command(report, command)
     yield "Pod Security", _describe_pod_security(report.pod_security)
     yield "Engines", _describe_engines(report)
     for line in _describe_quotas(report.quota_headroom):
@@ -141,6 +158,22 @@ def _describe_skew(skew: float | None) -> str:
     if abs(skew) > _HARMFUL_SKEW_SECONDS:
         text += "; tokens may look expired or not yet valid"
     return text
+
+
+def _describe_command(report: DoctorReport, command: str) -> str:
+    """What RBAC says of it, and for those that exec, what admission says of that."""
+    text = _describe_permissions(report.permissions_for(command))
+    route = report.route
+    if command not in ("shell", "exec") or text.startswith(("NO", "unknown")):
+        return text
+    if not route.exec_rule:
+        return f"{text}; whether policy allows exec is not checked" if route.exec.doubt else text
+    refused = f"exec is refused by {route.exec_rule.rule}"
+    if command == "exec" or not route.through:
+        return f"NO: {refused}"
+    if route.through == "log":
+        return f"partly: {refused}; only a command with no stdin or terminal, through the pod's log"
+    return f"{text}, through an attach: {refused}"
 
 
 def _describe_permissions(checks: list[PermissionCheck]) -> str:
@@ -201,9 +234,21 @@ def _describe_shell(report: DoctorReport) -> Iterator[str]:
             outcome = "would fail" if shell.exit_code == Refused.exit_code else "unknown"
             yield f"{outcome}: {shell.message}"
             yield from shell.hints
-    elif shell.repairs:
+    elif report.route.repairs:
         yield "its pod is admitted, after these repairs:"
-        for change, violation in shell.repairs:
+        for change, violation in report.route.repairs:
             yield f"- {change} ({violation.rule})"
     else:
         yield "its pod is admitted as it is"
+    if not missing:
+        yield from _describe_streams(report.route)
+
+
+def _describe_streams(route: ShellRoute) -> Iterator[str]:
+    for verb, verdict in (("exec", route.exec), ("attach", route.attach)):
+        if verdict and verdict.refusal:
+            yield verdict.refusal.message
+        elif verdict and verdict.doubt:
+            yield f"{verb} is not checked: {verdict.doubt}"
+    if not route.through:
+        yield "would fail: without exec it needs get pods, and an attach or get pods/log"
