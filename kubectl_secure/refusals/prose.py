@@ -5,7 +5,7 @@ Any of it may be wrong, so it only decides what is tried first.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import groupby
 
@@ -195,6 +195,7 @@ class _Reader:
             # "runAsUser and runAsGroup must be 1500 and 2000"
             if len(terms) == len(fellows) > 1 and all(self._is_listed_value(other) for other in fellows):
                 terms = [terms[fellows.index(number)]]
+                number = replace(number, relation=fellows[0].relation)
             for term in terms:
                 self._add_number(term, number, mentions)
             # A number in a sentence of its own is for the one field of its type that the text is about.

@@ -1,6 +1,7 @@
 """One rule's objection to a pod, as an engine's parser returns it."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kubectl_secure.refusals.requirement import NO_REQUIREMENTS, Alternatives
@@ -19,6 +20,7 @@ Engine = Literal[
     "rbac",
     "webhook",
 ]
+_FOR_CONTROLLER = re.compile(r"autogen-(?:cronjob-)?|/spec/template(?=/)")
 # What messages put before the name of a policy.
 ENGINE_NAMES: dict[Engine, str] = {
     "psa": "Pod Security",
@@ -57,6 +59,12 @@ class Violation:
     generated_policy: str = ""
     # The binding of a ValidatingAdmissionPolicy, which names its parameters.
     binding: str = ""
+
+    @property
+    def as_for_pod(self) -> "Violation":
+        """Kyverno copies a rule about pods to their controllers, under a name with a prefix."""
+        policy, message = (_FOR_CONTROLLER.sub("", text) for text in (self.policy, self.message))
+        return replace(self, policy=policy, message=message)
 
     @property
     def rule(self) -> str:

@@ -117,7 +117,7 @@ def keys_beside(text: str, words: list[Word], mentions: dict[Span, Kind]) -> dic
             if (
                 known in keys
                 and word not in keys
-                and known.quoted == word.quoted
+                and known.is_marked == word.is_marked
                 and _is_listed(text, first, second.start)
             ):
                 keys[word] = keys[known]

@@ -139,6 +139,10 @@ def _add_unconfirmed(advice: _Advice, refusal: Refusal, repair: bool) -> None:
 def _at_fault(refusal: Refusal, draft: Draft) -> dict[Field, list[Requirement]]:
     """A rule often names fields in passing. Those for which it gives a key or a value come first."""
     reported = remedies.reported_fields(refusal)
+    if not reported:
+        # The policy may name what its message does not.
+        from_policy = remedies.as_fields(refusal.alternatives[0])
+        reported = {kind: found for kind, found in from_policy.items() if kind.flag_value and _is_stated(kind, found)}
     # What the pod does not have cannot be what a ban is about.
     fields = {
         kind: found
@@ -162,6 +166,11 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
     draft, violation = advice.draft, refusal.violation
     if draft.purpose == "debug" and not kind.in_ephemeral:
         advice.sentences.append(_NOT_IN_EPHEMERAL)
+    elif kind is lifecycle.JOB and draft.purpose in kind.repairs and repair:
+        advice.sentences.append(
+            "a Job's pod is refused too, in a dry-run that is sent as you; "
+            "if the rule admits only what a controller itself creates, use kubectl create job"
+        )
     elif repair and _was_met_in_our_container(refusal, kind, draft):
         advice.sentences.append(
             f"it is refused even with {dotted(kind.paths[0].removeprefix(CONTAINER))} set in our container, "
@@ -190,7 +199,7 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
 
 def _was_met_in_our_container(refusal: Refusal, kind: Field, draft: Draft) -> bool:
     """For a field with one right value, which has been tried. An index cannot tell whose container is meant."""
-    has_one_value = not (kind.units or kind.flag_value or remedies.is_ban(refusal.reported[kind]))
+    has_one_value = not (kind.units or kind.flag_value or remedies.is_ban(refusal.reported.get(kind, [])))
     is_in_container = kind.paths[0].startswith(f"{CONTAINER}/") and kind is not names.CONTAINER_NAME
     is_placed = refusal.is_exact or refusal.container_path != CONTAINER
     return is_placed and has_one_value and is_in_container and draft.purpose in kind.repairs - {"debug"}

@@ -134,17 +134,16 @@ class _Way:
         """Every field moves to its next candidate at once. One field alone does so too, for the first few."""
         choices = [self._repairs(field) for field in self._named]
         first = [_nth(each, 0) for each in choices]
+        possible = [field for field in self._requirements if field not in self._named and self._is_reachable(field)]
         longest = max(map(len, choices), default=0)
         for index in range(longest):
             yield from self._at_each_level([_nth(each, 0 if _is_stated(each) else index) for each in choices])
             for position, each in enumerate(choices):
                 if 0 < index < len(each) and (index <= 2 or _is_stated(each)):
                     yield from self._at_each_level([*first[:position], each[index], *first[position + 1 :]])
-            if index == 0:
-                possible = [
-                    field for field in self._requirements if field not in self._named and self._is_reachable(field)
-                ]
-                yield self._attempt(first + [_nth(self._repairs(field), 0) for field in possible], as_guess=possible)
+            if index <= 2:
+                in_passing = [_nth(self._repairs(field), index) for field in possible]
+                yield self._attempt(first + in_passing, as_guess=possible)
             # It may name a field only to say that it is not wanted.
             for position in range(len(first)) if index == 1 or (index == 0 and longest == 1) else ():
                 yield self._attempt([*first[:position], *first[position + 1 :]])

@@ -25,8 +25,9 @@ T = TypeVar("T")
 _MAX_LISTED = 200
 _ID_FIELDS = ("runAsUser", "runAsGroup", "fsGroup")
 _ADMISSION = "admissionregistration.k8s.io/v1"
+_CLASS_APIS = {"priorityclasses": "scheduling.k8s.io/v1", "runtimeclasses": "node.k8s.io/v1"}
 _CONSTRAINTS = "constraints.gatekeeper.sh/v1beta1"
-# The kinds came as v1alpha1, and are v1 from Kyverno 1.17.
+# Its version differs between releases of Kyverno.
 _KYVERNO_CEL_GROUP = "policies.kyverno.io"
 # OpenShift writes each as FIRST/COUNT or FIRST-LAST.
 _OPENSHIFT_RANGES = {"runAsUser": "openshift.io/sa.scc.uid-range", "fsGroup": "openshift.io/sa.scc.supplemental-groups"}
@@ -68,6 +69,10 @@ class Evidence:
     def service_accounts(self) -> list[str]:
         names = [account["metadata"]["name"] for account in _items(self._list("serviceaccounts"))]
         return [name for name in names if name != "default"]
+
+    def classes(self, plural: str) -> list[str]:
+        listing = self._fetch(api_path(plural, api=_CLASS_APIS[plural]), query={"limit": str(_MAX_LISTED)})
+        return [each["metadata"]["name"] for each in _items(listing)]
 
     def standing_requirements(self) -> list[Requirement]:
         return [bound for each in _items(self._list("limitranges")) for bound in policies.limit_range_bounds(each)]

@@ -26,6 +26,11 @@ class Reduction:
 
     def finish(self, plan: Plan, is_as_good: IsAsGood, situation: Situation) -> Plan:
         """For a plan with which the pod has passed."""
+        # A guess that was needed to reach some refusal may have done no more than cause it.
+        plan = {
+            slot: replace(each, may_be_needless=True) if each.basis is Basis.GUESS else each
+            for slot, each in plan.items()
+        }
         if self._trials.base.purpose == "workload":
             # Only these are ever written. The rest serve to reach the next refusal.
             return self.take_back(plan, is_as_good, lambda change: change.field.fix_writes)

@@ -7,7 +7,7 @@ from kubectl_secure.objects.api_schema import fields_of
 from kubectl_secure.objects.findings import dotted
 from kubectl_secure.rbac.roles import Denial, parse_denial
 from kubectl_secure.refusals.engines.webhook import NO_DRY_RUN
-from kubectl_secure.refusals.reading import Refusal, read_violation
+from kubectl_secure.refusals.reading import ByField, Refusal, read_violation
 from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement, pointer_to
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.refusals.vocabulary import CONTAINER, CONTAINER_CONTEXT, POD_CONTEXT
@@ -32,7 +32,12 @@ def read(violation: Violation) -> Refusal:
 
 
 def reported_fields(refusal: Refusal) -> dict[Field, list[Requirement]]:
-    fields = {field: found for field, found in refusal.reported.items() if isinstance(field, Field)}
+    return as_fields(refusal.reported)
+
+
+def as_fields(requirements: ByField) -> dict[Field, list[Requirement]]:
+    """Without what was said only in passing."""
+    fields = {field: found for field, found in requirements.items() if isinstance(field, Field)}
     return {field: [each for each in found if each.certainty > Certainty.POSSIBLE] for field, found in fields.items()}
 
 

@@ -26,6 +26,8 @@ MAX_SEARCH = 60
 _WIDTHS = (1, 3, 4)
 # Messages that differ only in their numbers count as this many rules at most.
 _MAX_LOOKALIKES = 4
+# In the JSON of a pod, a number or a quantity that is a field's whole value.
+_WHOLE_VALUE = re.compile(r'(?:": |\[)"?(\d[\w.]*)"?[,}\]]')
 _MAX_DEAD_ENDS = 3
 _HAS_DIGIT = re.compile(r"(?<![\[/\w.-])[\w.-]{0,80}\d[\w.-]{0,80}")
 
@@ -159,11 +161,12 @@ class Search:
 
     def _rule(self, violation: Violation, draft: Draft) -> _Rule:
         """Equal for two violations whose messages differ only in the numbers that they repeat from the pod."""
+        violation = violation.as_for_pod
         message = violation.message.replace(str(dig(draft.pod, "metadata", "name")), "")
         wording = (violation.engine, violation.policy, _HAS_DIGIT.sub("", message))
         numbers = set(_HAS_DIGIT.findall(message))
         known = self._lookalikes.setdefault(wording, [])
-        sent = set(_HAS_DIGIT.findall(fingerprint(draft)))
+        sent = set(_WHOLE_VALUE.findall(fingerprint(draft)))
         for index, earlier in enumerate(known):
             differing = {re.sub(r"[a-z.]+$", "", number) for number in numbers - earlier - sent} - sent
             if not differing or violation.complete or index + 1 == _MAX_LOOKALIKES:

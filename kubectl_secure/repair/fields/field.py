@@ -63,6 +63,9 @@ class NamespaceFacts(Protocol):
 
     def service_accounts(self) -> Sequence[str]: ...
 
+    def classes(self, plural: str) -> Sequence[str]:
+        """The names of the cluster's `priorityclasses` or `runtimeclasses`."""
+
     def standing_requirements(self) -> Sequence[Requirement]:
         """The bounds of its LimitRanges."""
 

@@ -60,15 +60,10 @@ def _ids(name: str, question: Question) -> Iterator[Candidate]:
     # Where a text that we cannot read has several numbers, they may be these IDs in order.
     in_order = [in_text[min(_NAMES.index(name), len(in_text) - 1)]] if len(in_text) > 1 else []
     usual = question.facts.usual_ids().get("runAsGroup" if name == "supplementalGroups" else name)
-    # A rule may want a group that equals the user.
-    user = _default("runAsUser", question.draft)
-    guesses = [
-        *([user] if user != default and question.own else []),
-        *in_order,
-        *in_text,
-        *filter(None, [usual]),
-        *_COMMON_IDS,
-    ]
+    # A rule may want two of these IDs to be equal.
+    related = dict.fromkeys(_default(other, question.draft) for other in _NAMES if question.own)
+    guesses = [each for each in related if each != default]
+    guesses += [*in_order, *in_text, *filter(None, [usual]), *_COMMON_IDS]
     guesses += [number for number in from_text(question, Unit.NONE, incidental=True) if number in _IDS]
     yield from (Candidate(number) for number in guesses if meets(number, question.others))
     if question.own:

@@ -54,6 +54,7 @@ def from_requirements(question: Question, default: int, allowed: range, *, large
     edges = [] if values_with(Relation.EQUAL, own) else _edges([*own, *question.others], allowed)
     edges.sort(reverse=largest_first)
     exact = [int(value) for value in values_with(Relation.EQUAL, own) if int(value) in allowed]
+    exact.sort(key=lambda value: -value if largest_first else 0)
     fitting = [value for value in dict.fromkeys([default, *exact, *edges]) if meets(value, own)]
     fitting.sort(key=lambda value: not meets(value, question.others))
     for value in fitting[:_MAX_FROM_TEXT]:

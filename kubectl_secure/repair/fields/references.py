@@ -5,6 +5,8 @@ No repair changes one. A value is sent in a dry-run only to confirm the advice, 
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from kubectl_secure.refusals.examples import example_matching
@@ -47,7 +49,18 @@ def _names(question: Question, existing: Sequence[str] = (), *, must_exist: bool
         yield Candidate(Reference(name, "NAME"), Basis.DEFAULT)
 
 
+def _classes(plural: str, usual: tuple[str, ...], question: Question) -> Iterator[Candidate]:
+    """Few users may list these. One that most clusters have still gets past a rule that wants any."""
+    existing = question.facts.classes(plural)
+    yield from islice(_names(question, existing), _MAX_NAMES + 1)
+    if question.own and not existing:
+        yield from (Candidate(Reference(name, "NAME"), Basis.DEFAULT) for name in usual)
+
+
 def _image_candidates(question: Question) -> Iterator[Candidate]:
+    yield from (
+        Candidate(Reference(each, each), Basis.STATED) for each in question.strings(Relation.EQUAL)[:_MAX_NAMES]
+    )
     image = str(question.draft.main.get("image"))
     name = image.rpartition("/")[2]
     words = [
@@ -56,9 +69,16 @@ def _image_candidates(question: Question) -> Iterator[Candidate]:
         if _REGISTRY.fullmatch(word.text) and not word.exempts and word.text not in image
     ]
     patterns = [example_matching(pattern, "1234abcd") for pattern in question.strings(Relation.MATCHES)]
-    prefixes = dict.fromkeys([*question.strings(Relation.STARTS_WITH), *patterns, *words])
+    prefixes = dict.fromkeys(
+        [*(each.rstrip(":") for each in question.strings(Relation.STARTS_WITH)), *patterns, *words]
+    )
     for prefix in list(prefixes)[:_MAX_NAMES]:
         registry = prefix.rstrip("/")
+        if "/" in registry and registry == prefix:
+            # It may be one image's repository, as well as the start of many.
+            yield Candidate(
+                Reference(f"{prefix}:1.2.3", "IMAGE" if prefix in patterns else f"{prefix}:TAG"), Basis.DEFAULT
+            )
         shown = "IMAGE" if prefix in patterns else f"{registry}/IMAGE"
         yield Candidate(Reference(f"{registry}/{name}", shown), Basis.DEFAULT)
     if not question.own:
@@ -125,7 +145,7 @@ PRIORITY_CLASS = Field(
     words=r"priority[ -]?class(?:es)?",
     remedy="name an allowed PriorityClass",
     removal="remove priorityClassName",
-    candidates=_names,
+    candidates=partial(_classes, "priorityclasses", ("system-cluster-critical",)),
     write=lambda editor, name: _set("priorityClassName", editor, name),
     guessing=Guessing.AS_ADVICE,
     option="priority_class",
@@ -136,7 +156,7 @@ RUNTIME_CLASS = Field(
     words=r"runtime[ -]?class(?:es)?|gvisor|kata|sandbox(?:ed)? runtime",
     remedy="name an allowed RuntimeClass",
     removal="remove runtimeClassName",
-    candidates=_names,
+    candidates=partial(_classes, "runtimeclasses", ("gvisor", "kata", "nvidia")),
     write=lambda editor, name: _set("runtimeClassName", editor, name),
     guessing=Guessing.AS_ADVICE,
     option="runtime_class",

@@ -32,6 +32,9 @@ class Facts:
     def service_accounts(self):
         return self.accounts
 
+    def classes(self, _):
+        return []
+
     def standing_requirements(self):
         return []
 

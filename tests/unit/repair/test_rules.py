@@ -133,6 +133,12 @@ REPAIRED = {
         spec("nodeSelector"),
         {"kubernetes.io/arch": "arm64"},
     ),
+    "several architectures": (
+        lambda p: "kubernetes.io/arch" in p["spec"].get("nodeSelector", {}),
+        "arm64 nodes are coming, so put kubernetes.io/arch in your node selector; amd64 if unsure",
+        spec("nodeSelector"),
+        {"kubernetes.io/arch": "amd64"},
+    ),
     "ndots": (
         lambda p: {"name": "ndots", "value": "3"} in p["spec"].get("dnsConfig", {}).get("options", []),
         "lower ndots to 3",
@@ -264,6 +270,10 @@ ADVISED = {
     "a runtime": (
         [(lambda p: p["spec"].get("runtimeClassName") == "runsc-strict", "Non-root is not enough. Use runsc-strict.")],
         "pass --runtime-class runsc-strict",
+    ),
+    "a rule behind a class": (
+        [(spec("priorityClassName"), "priorityClassName?"), (spec("imagePullSecrets"), "imagePullSecrets?")],
+        "pass --image-pull-secret NAME --priority-class NAME",
     ),
     "a short deadline": ([(lambda p: deadline(p) <= 30, "activeDeadlineSeconds <= 30")], "pass --timeout 30s"),
     "a field with no record": (
