@@ -208,3 +208,8 @@ def test_ids_are_left_to_a_server_that_assigns_them(policy_namespace):
 
     policy_namespace.webhook(assign, mutating=True)
     assert policy_namespace.admitted("shell", "--", "id", "-u").stdout == "91234\n"
+
+
+def test_openshift_gets_no_group_beside_the_user_that_it_assigns(policy_namespace, proxy):
+    stand_ins.openshift(policy_namespace, 1000680000, proxy)
+    assert effective(policy_namespace.admitted(through=proxy).pod, "runAsGroup") is None

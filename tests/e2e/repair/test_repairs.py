@@ -5,6 +5,7 @@ from kubernetes.utils import parse_quantity
 
 from tests.harness.admission.policy_namespace import (
     DRY_RUN,
+    RUN,
     SHELL,
     amount,
     container,
@@ -291,3 +292,28 @@ def test_a_word_in_passing_does_not_stop_the_guessing(policy_namespace):
     read_only = each("c.securityContext.?readOnlyRootFilesystem.orValue(false)")
     policy_namespace.vap(read_only, "The container image must not be modifiable at runtime")
     assert effective(policy_namespace.admitted(*SHELL).pod, "readOnlyRootFilesystem")
+
+
+@pytest.mark.parametrize(("full", "has_deadline"), [("NotTerminating", True), ("Terminating", False)])
+def test_the_pod_goes_to_the_quota_scope_that_has_room(policy_namespace, full, has_deadline):
+    if not has_deadline:
+        policy_namespace.vap(NO_STDIN)
+    quota = {"metadata": {"name": "scoped"}, "spec": {"hard": {"pods": "0"}, "scopes": [full]}}
+    policy_namespace.cluster.api("POST", f"{policy_namespace.namespace.path}/resourcequotas", quota)
+    policy_namespace.quota({})
+    outcome = policy_namespace.admitted()
+    assert ("activeDeadlineSeconds" in outcome.pod["spec"], "quota" in outcome.engines) == (has_deadline, True)
+
+
+def test_a_readable_validating_admission_policy_gives_the_value(policy_namespace):
+    policy_namespace.vap(f"{POD}.runAsUser == 31337", "Wrong.")
+    assert "31337" not in policy_namespace.refused().hints
+    rule = {"apiGroups": ["admissionregistration.k8s.io"], "resources": ["*"], "verbs": ["get"]}
+    policy_namespace.namespace.grant([rule], cluster_wide=True)
+    assert effective(policy_namespace.admitted().pod, "runAsUser") == 31337
+
+
+@pytest.mark.parametrize("command", [("shell",), (*RUN, "--rm", "--attach")], ids=["shell", "run"])
+def test_a_renamed_container_runs_the_command(policy_namespace, command):
+    policy_namespace.vap("object.spec.containers[0].name == 'main'")
+    assert policy_namespace.admitted(*command, "--", "echo", "ran").stdout == "ran\n"
