@@ -72,8 +72,10 @@ def read_violation(violation: Violation, vocabulary: Sequence[Term], evidence: P
     evidence = evidence or PolicyEvidence()
     policy_prose = read_prose(evidence.text, vocabulary) if evidence.text else Prose()
     ways = all_of([evidence.requirements, violation.requirements])
-    # Each of an `anyPattern`'s paths pairs with each of its patterns, and most of those pairs ask for too much.
-    alternatives = [_combine(by_field(way, vocabulary), prose.requirements, is_exact) for way in sorted(ways, key=len)]
+    if len(evidence.requirements) > 1:
+        # Each of an `anyPattern`'s paths pairs with each of its patterns, and most of those pairs ask for too much.
+        ways = tuple(sorted(ways, key=len))
+    alternatives = [_combine(by_field(way, vocabulary), prose.requirements, is_exact) for way in ways]
     for alternative in alternatives:
         for term, requirements in policy_prose.requirements.items():
             alternative.setdefault(term, []).extend(_at_most(Certainty.LIKELY, requirements))

@@ -10,39 +10,31 @@ from kubectl_secure.api.status import ApiError
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.volumes import refuse_unchosen_regrouping
-from kubectl_secure.repair.admitted import Admission
+from kubectl_secure.repair.admitted import Admission, WriteRefused
 from kubectl_secure.repair.submit import submit
-
-
-class WriteRefused(Refused):
-    """A policy refused the real write of a draft, so nothing was created."""
-
-    def __init__(self, failure: Failure, draft: Draft, error: ApiError) -> None:
-        super().__init__(failure.message, *failure.hints)
-        self.exit_code, self.outcome = failure.exit_code, failure.outcome
-        self.failure = failure
-        self.draft = draft
-        self.error = error
 
 
 def admit(client: Client, draft: Draft, *, repair: bool = True, refused: Sequence[WriteRefused] = ()) -> Admission:
     """`refused` holds the writes that were refused after their dry-run had passed. The search goes on from them."""
-    first_error = None
-    admission = None
-    if not refused:
-        try:
-            reply = submit(client, draft, dry_run=True)
-            admission = Admission(draft, reply.body, reply.warnings)
-        except ApiError as error:
-            first_error = error
-    if admission is None:
-        from kubectl_secure.repair.negotiation import negotiate
+    if refused:
+        from kubectl_secure.repair.negotiation import resume
 
-        known = [(draft, first_error)] if first_error else [(each.draft, each.error) for each in refused]
-        admission = negotiate(client, draft, known, repair=repair)
+        admission = resume(client, draft, refused)
+    else:
+        admission = _dry_run_and_repair(client, draft, repair)
     if draft.purpose != "debug":
         refuse_unchosen_regrouping(admission.returned, draft.accepted_fs_group)
     return admission
+
+
+def _dry_run_and_repair(client: Client, draft: Draft, repair: bool) -> Admission:
+    try:
+        reply = submit(client, draft, dry_run=True)
+    except ApiError as error:
+        from kubectl_secure.repair.negotiation import negotiate
+
+        return negotiate(client, draft, error, repair=repair)
+    return Admission(draft, reply.body, reply.warnings)
 
 
 def failure_for_write(error: ApiError, draft: Draft | None = None) -> Failure:
@@ -61,4 +53,4 @@ def failure_for_write(error: ApiError, draft: Draft | None = None) -> Failure:
         return Unavailable(f"the server could not judge the pod: {violations[0].message}")
     if not draft:
         return Refused(error.message)
-    return WriteRefused(refusal_failure(draft, [read(violation) for violation in violations]), draft, error)
+    return WriteRefused(refusal_failure(draft, [read(violation) for violation in violations]), draft, violations)

@@ -16,7 +16,7 @@ from kubectl_secure.refusals.parse import parse_refusal
 from kubectl_secure.refusals.requirement import Relation, Requirement, only
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair import remedies
-from kubectl_secure.repair.admitted import Admission
+from kubectl_secure.repair.admitted import Admission, WriteRefused
 from kubectl_secure.repair.advice import refusal_failure
 from kubectl_secure.repair.editor import Level
 from kubectl_secure.repair.evidence import Evidence
@@ -32,25 +32,47 @@ _ONE_LEVEL = {Level.POD: " on the pod alone", Level.CONTAINERS: " on the contain
 _OUTAGE_PAUSES = (0.5, 1.5)
 
 
-def negotiate(client: Client, base: Draft, known: Sequence[tuple[Draft, ApiError]], *, repair: bool) -> Admission:
-    """`known` holds what the server has already said of the base draft, or of drafts made from it."""
-    trials = Trials(base, partial(_send_side_by_side, client))
-    for draft, error in known:
-        trials.remember(draft, _dry_run(client, draft, error))
-    [first] = trials.ask([{}])
-    if first.failure or (first == Answer() and known):
-        # The user's own pod is invalid, or the server cannot be asked.
-        raise first.failure or known[0][1]
-    if first.unsupported:
-        return _admit_without_dry_run(client, first.unsupported, base, [])
-    if first.stored is not None:
-        return Admission(base, first.stored, first.warnings)
-    if not repair:
+def negotiate(client: Client, base: Draft, error: ApiError, *, repair: bool) -> Admission:
+    """`error` is the server's answer to a dry-run of the base draft."""
+    first = _dry_run(client, base, error)
+    if first == Answer():
+        raise error  # The user's own pod is invalid.
+    if first.violations and not repair:
         raise refusal_failure(base, [remedies.read(violation) for violation in first.violations], repair=False)
+    trials = Trials(base, partial(_send_side_by_side, client))
+    trials.remember(base, first)
+    return _admission(client, trials, _search(client, trials))
 
-    evidence = Evidence(client, base.namespace)
+
+def resume(client: Client, base: Draft, refused: Sequence[WriteRefused]) -> Admission:
+    """Search again, knowing that these drafts are refused whatever their dry-run says."""
+    trials = Trials(base, partial(_send_side_by_side, client))
+    for write in refused:
+        trials.remember(write.draft, Answer(violations=write.violations))
+    last = refused[-1]
+    is_hidden_from_dry_runs = _dry_run(client, last.draft).stored is not None
+    outcome = _search(client, trials)
+    # If a rule judges only real writes, no dry-run can tell a right guess from a wrong one.
+    made_for_it = [change for change in outcome.plan.values() if change.cause.violation in last.violations]
+    if is_hidden_from_dry_runs and any(change.basis is Basis.GUESS or change.needs_user for change in made_for_it):
+        raise last.failure
+    return _admission(client, trials, outcome)
+
+
+def _search(client: Client, trials: Trials) -> Outcome:
+    [first] = trials.ask([{}])
+    if first.failure:
+        raise first.failure
+    if not first.violations:
+        return Outcome({}, first)
+    evidence = Evidence(client, trials.base.namespace)
     outcome = Search(trials, evidence.read, evidence).run()
     console.debug(f"the search took {trials.dry_runs + 1} dry-runs in {trials.round_trips + 1} round trips")
+    return outcome
+
+
+def _admission(client: Client, trials: Trials, outcome: Outcome) -> Admission:
+    base = trials.base
     if outcome.blockers or outcome.advice:
         raise refusal_failure(base, outcome.blockers, outcome.plan)
     draft = trials.draft(outcome.plan)
@@ -58,7 +80,8 @@ def negotiate(client: Client, base: Draft, known: Sequence[tuple[Draft, ApiError
     if outcome.answer.unsupported:
         _refuse_unjudged_guess(base, draft, outcome, outcome.answer.unsupported)
         return _admit_without_dry_run(client, outcome.answer.unsupported, draft, repairs)
-    assert outcome.answer.stored is not None
+    if outcome.answer.stored is None:
+        raise Unavailable("the server admitted the pod, and then found it invalid")
     return Admission(draft, outcome.answer.stored, outcome.answer.warnings, repairs)
 
 

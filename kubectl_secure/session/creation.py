@@ -14,7 +14,8 @@ from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.podspec.job import is_unschedulable_trial, trial_job_for, trial_pods
 from kubectl_secure.podspec.volumes import writable_storage
-from kubectl_secure.repair.admission import WriteRefused, failure_for_write
+from kubectl_secure.repair.admission import failure_for_write
+from kubectl_secure.repair.admitted import WriteRefused
 from kubectl_secure.repair.submit import submit
 
 JOB_POD_SECONDS = 60.0

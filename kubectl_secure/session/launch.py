@@ -18,8 +18,8 @@ from kubectl_secure.podspec.draft import Draft, with_our_user
 from kubectl_secure.podspec.hardening import NONROOT_ID
 from kubectl_secure.podspec.volumes import claim_names, refuse_unchosen_regrouping
 from kubectl_secure.rbac.identity import owner_hash
-from kubectl_secure.repair.admission import WriteRefused, admit
-from kubectl_secure.repair.admitted import Admission
+from kubectl_secure.repair.admission import admit
+from kubectl_secure.repair.admitted import Admission, WriteRefused
 from kubectl_secure.session import creation, diagnosis
 from kubectl_secure.session.context import Session
 from kubectl_secure.session.watch import ContainerStartup, PodWatch

@@ -26,6 +26,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     mutations: list[str] = field(default_factory=list)
     repairs: list[dict[str, str]] = field(default_factory=list)
+    # The repairs of earlier pods of this command. One that is made again is not shown again.
+    _shown: list[dict[str, str]] = field(default_factory=list)
     _file: TextIO | None = None
 
     def open(self, path: str) -> None:
@@ -48,14 +50,17 @@ class Report:
 
         self.namespace = admission.draft.namespace
         self.mutations = mutations(admission.draft.pod, admission.returned)
+        self._shown += self.repairs
         self.repairs = [repair for repair in self.repairs if repair["engine"] == "kubelet"]
         for change, cause in admission.repairs:
             self.add_repair(change, cause)
         self.warn(admission.warnings)
 
     def add_repair(self, change: str, cause: "Violation") -> None:
-        console.note(f"{change} ({cause.rule})", "repaired:")
-        self.repairs.append({"change": change, "engine": cause.engine, "policy": cause.policy})
+        repair = {"change": change, "engine": cause.engine, "policy": cause.policy}
+        if repair not in self._shown:
+            console.note(f"{change} ({cause.rule})", "repaired:")
+        self.repairs.append(repair)
 
     def warn(self, warnings: list[str]) -> None:
         for warning in warnings:

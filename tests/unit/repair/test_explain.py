@@ -65,7 +65,7 @@ CONTEXT = "/spec/containers/0/securityContext"
             [("ro/root", [f"{CONTEXT}/readOnlyRootFilesystem"])],
         ),
         (
-            'admission webhook "mutate.kyverno.svc-fail" denied the request: mutation policy dns error: failed to apply',
+            'admission webhook "mutate.kyverno.svc-fail" denied the request: mutation policy dns error: failed',
             [("dns", [])],
         ),
         (
