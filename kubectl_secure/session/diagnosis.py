@@ -93,7 +93,7 @@ def is_ephemeral(pod: Object, name: str) -> bool:
 
 
 def is_about(event: Object, name: str) -> bool:
-    return bool(event["involvedObject"].get("fieldPath", "").endswith(f"{{{name}}}"))
+    return bool(event.get("involvedObject", {}).get("fieldPath", "").endswith(f"{{{name}}}"))
 
 
 def is_running(pod: Object, name: str) -> bool:
@@ -117,7 +117,11 @@ def fatal_fault(pod: Object, events: Iterable[Object], name: str) -> Failure | N
     image = dig(find_container(pod, name), "image")
     for event in events:
         if event.get("reason") in ("Failed", "FailedMount"):
-            fault = _known_fault(event.get("message", "").removeprefix("Error: "), image)
+            concerned = next((each for each in containers(pod) if is_about(event, each["name"])), None)
+            message = event.get("message", "").removeprefix("Error: ")
+            fault = _known_fault(message, concerned["image"] if concerned else image)
+            if fault and concerned and concerned["name"] != name:
+                return _fault_beside_ours(fault, concerned["name"])
             if fault:
                 return fault
     for container in containers(pod):
@@ -138,10 +142,20 @@ def _container_fault(pod: Object, container: Object, *, is_ours: bool) -> Failur
     if reason in _FATAL_REASONS and not _TEMPORARY.search(message):
         if "Image" in reason:
             return _pull_fault(image, message or reason)
-        return _known_fault(message, image) or Unavailable(f"container {name} cannot start: {message or reason}")
+        fault = _known_fault(message, image)
+        if fault and not is_ours:
+            return _fault_beside_ours(fault, name)
+        return fault or Unavailable(f"container {name} cannot start: {message or reason}")
     if reason == "CrashLoopBackOff" and not is_ours:
         return Unavailable(f"container {name}, which runs beside ours, keeps crashing")
     return None
+
+
+def _fault_beside_ours(fault: Failure, name: str) -> Failure:
+    """A program that another container lacks says nothing about our image or the user's command."""
+    if isinstance(fault, CannotExecute):
+        return Unavailable(f"container {name} cannot start: {fault.message}")
+    return fault
 
 
 def stopped_from_outside(pod: Object, name: str) -> Failure | None:
