@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kubectl_secure.objects.fields import Object, find_container
+from kubectl_secure.objects.fields import Object, containers, find_container
 from kubectl_secure.podspec.hardening import NONROOT_ID, confinement, harden
 
 # "run-once" is `run --rm`, "debug" is the ephemeral container of `exec --image`, and "workload" is the pod of a
@@ -41,6 +41,8 @@ class Draft:
     grace_seconds: int = 0
     # Whether the user chose the pod's name.
     has_users_name: bool = True
+    # Whether a shell's command starts with its container, and not at a word from us.
+    starts_command: bool = False
     via_job: bool = False
     # Fields of that Job's spec that a repair has set.
     job_spec: Object = field(default_factory=dict)
@@ -62,6 +64,14 @@ class Draft:
     @property
     def asked_main(self) -> Object:
         return find_container(self.asked, self.container) or {}
+
+    @property
+    def self_starting_containers(self) -> list[str]:
+        """Those that run a program of the user's as soon as they start. A second pod would run it again."""
+        names = [container["name"] for container in containers(self.asked)]
+        if self.purpose == "shell" and not self.starts_command:
+            names.remove(self.container)
+        return names
 
     def copy(self) -> "Draft":
         return replace(self, pod=copy.deepcopy(self.pod))

@@ -23,7 +23,7 @@ class Mode(Enum):
 
 def with_own_command(shell: Draft, wrapper_argv: Sequence[str], mode: Mode, *, throwaway: bool) -> Draft:
     """Its stdin and terminal count as asked for, so that no repair takes the user's input away."""
-    draft = replace(shell.copy(), asked=copy.deepcopy(shell.asked))
+    draft = replace(shell.copy(), asked=copy.deepcopy(shell.asked), starts_command=mode is Mode.LOG)
     streams: dict[str, bool] = {}
     if mode is not Mode.LOG:
         streams.update(stdin=True, stdinOnce=True)

@@ -138,8 +138,8 @@ def _container_fault(pod: Object, container: Object, *, is_ours: bool) -> Failur
     name, image = container["name"], container["image"]
     state = container_status(pod, name).get("state", {})
     detail = state.get("waiting") or state.get("terminated") or {}
-    reason, message = detail.get("reason"), detail.get("message", "")
-    if reason in _FATAL_REASONS and not _TEMPORARY.search(message):
+    reason, message = detail.get("reason", ""), detail.get("message", "")
+    if _is_fatal(detail):
         if "Image" in reason:
             return _pull_fault(image, message or reason)
         fault = _known_fault(message, image)
@@ -149,6 +149,26 @@ def _container_fault(pod: Object, container: Object, *, is_ours: bool) -> Failur
     if reason == "CrashLoopBackOff" and not is_ours:
         return Unavailable(f"container {name}, which runs beside ours, keeps crashing")
     return None
+
+
+def is_held_back(pod: Object, events: Iterable[Object], name: str) -> bool:
+    """Whether the kubelet has failed to start this container, or an init container that must start before it."""
+    needed = []
+    for container in pod["spec"].get("initContainers") or []:
+        if container["name"] == name:
+            break
+        needed.append(container["name"])
+    needed.append(name)
+    refusals = [event for event in events if "runAsNonRoot" in event.get("message", "")]
+    for each in needed:
+        waiting = dig(container_status(pod, each), "state", "waiting") or {}
+        if _is_fatal(waiting) or any(is_about(event, each) for event in refusals):
+            return True
+    return False
+
+
+def _is_fatal(state: Object) -> bool:
+    return state.get("reason") in _FATAL_REASONS and not _TEMPORARY.search(state.get("message", ""))
 
 
 def _fault_beside_ours(fault: Failure, name: str) -> Failure:

@@ -11,7 +11,7 @@ from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
 from kubectl_secure.api.watchdog import watch_network
 from kubectl_secure.errors import Failure, Unavailable
-from kubectl_secure.objects.fields import Object, containers, dig
+from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.podspec import lifetime
 from kubectl_secure.podspec.build import PodOwner
 from kubectl_secure.podspec.draft import Draft, with_our_user
@@ -22,7 +22,7 @@ from kubectl_secure.repair.admission import WriteRefused, admit
 from kubectl_secure.repair.admitted import Admission
 from kubectl_secure.session import creation, diagnosis
 from kubectl_secure.session.context import Session
-from kubectl_secure.session.watch import ContainerStartup, PodWatch
+from kubectl_secure.session.watch import START_SECONDS, ContainerStartup, PodWatch
 from kubectl_secure.terminal.console import console
 
 T = TypeVar("T")
@@ -137,9 +137,11 @@ class PodLaunch(Launch):
 
     def start_over_as_our_user(self, draft: Draft, admitted: Draft, refusal: diagnosis.ImageUserRefused) -> Draft:
         assert self._watch
-        # A second pod would run again whatever the first has already run.
-        started = any(self._watch.has_started(container["name"]) for container in containers(admitted.asked))
-        if started or not (admitted.tentative_user and self.session.options.repair):
+        options = self.session.options
+        if not (admitted.tentative_user and options.repair):
+            raise refusal
+        # A second pod would run again whatever the first runs.
+        if not self._watch.none_can_start(admitted.self_starting_containers, options.start_timeout or START_SECONDS):
             raise refusal
         with self.session.interrupts.postponed():
             self._remove()

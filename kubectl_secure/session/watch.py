@@ -51,6 +51,18 @@ class PodWatch:
         """The kubelet announces a start at once, and puts it in the status up to a second later."""
         return diagnosis.has_run(self.pod, container) or diagnosis.start_announced(self.events.values(), container)
 
+    def none_can_start(self, names: list[str], timeout: float) -> bool:
+        """Waits for the kubelet to try each of these containers, since it goes on to the next after one has failed."""
+
+        def any_started() -> bool:
+            return any(self.has_started(name) for name in names)
+
+        def all_held_back() -> bool:
+            return all(diagnosis.is_held_back(self.pod, self.events.values(), name) for name in names)
+
+        self.wait(lambda: any_started() or all_held_back() or self.gone or self.failure, timeout)
+        return all_held_back() and not any_started()
+
     def stop(self) -> None:
         """Watching for longer than needed could set off a login in the middle of a session."""
         self.stop_events()

@@ -155,11 +155,8 @@ class WithoutExec:
         try:
             self._launch.wait_until_usable(startup, None)
             startup.wait(startup.has_run)
-        except Failure as failure:
+        except Failure:
             self.may_be_running = startup.has_started() and not startup.has_ended()
-            # If it is another container's user that is refused, ours may yet start, so there must be no second pod.
-            if isinstance(failure, diagnosis.ImageUserRefused) and len(startup.watch.pod["spec"]["containers"]) > 1:
-                raise Unavailable(failure.message, *failure.hints) from failure
             raise
         startup.watch.stop_events()
         self._launch.show_notes(ContainerRef(startup.watch.pod, startup.container))

@@ -21,3 +21,18 @@ def test_a_program_that_another_container_lacks_is_put_down_to_it(policy_namespa
         69,
         "error: container setup cannot start: absent: not found in the image\n",
     )
+
+
+@pytest.mark.parametrize(("image", "code", "runs"), [(NUMERIC, 69, ["", "1234\n"]), (ROOT, 0, ["65532\n"])])
+def test_a_refused_sidecar_that_starts_first_does_not_run_the_command_twice(policy_namespace, image, code, runs):
+    folder = policy_namespace.namespace.local_volume("data")
+    folder.chmod(0o777)
+    (folder / "runs").touch()
+    (folder / "runs").chmod(0o666)
+    hardened = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    proxy = {"name": "proxy", "image": ROOT, "command": ["sleep", "300"], "securityContext": hardened}
+    policy_namespace.webhook(lambda pod: pod["spec"]["containers"].insert(0, proxy), mutating=True)
+    flags = ("--rm", "-i", f"--image={image}", "--mount=pvc:data:/d", "--command")
+    outcome = policy_namespace.secure("run", "once", *flags, "--", "sh", "-c", "id -u >>/d/runs")
+    assert (outcome.code, f"image {ROOT} runs as root" in outcome.stderr) == (code, True)
+    assert (folder / "runs").read_text() in runs
