@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kubectl_secure.api.client import Client, api_path
 from kubectl_secure.api.parallel import Background
+from kubectl_secure.api.stream_interface import StreamRequest
 from kubectl_secure.api.workloads import get_workload, template_as_running
 from kubectl_secure.errors import Failure, UsageError
 from kubectl_secure.objects.fields import Object
@@ -32,7 +33,7 @@ from kubectl_secure.session.context import DryRun, Session, UserCommand
 from kubectl_secure.session.launch import LiveFacts
 from kubectl_secure.session.new_container import CommandPodLaunch, Route, run_in_new_container
 from kubectl_secure.session.side_streams import Keepalive
-from kubectl_secure.session.stream_refusals import StreamRefused, missing_permission
+from kubectl_secure.session.stream_refusals import StreamRefused, ask_about_stream, missing_permission
 from kubectl_secure.session.target import ContainerRef
 from kubectl_secure.session.traffic import SelectorCheck
 from kubectl_secure.session.watch import ContainerStartup
@@ -168,9 +169,15 @@ class _ShellLaunch(CommandPodLaunch):
         return super().dry_run(draft)
 
     def first_route(self, draft: Draft, wrapper: Wrapper) -> Route:
-        if self._may_exec:
-            return super().first_route(draft, wrapper)
-        return self._leave_exec(self._missing_exec(draft), draft, None, wrapper)
+        if not self._may_exec:
+            return self._leave_exec(self._missing_exec(draft), draft, None, wrapper)
+        # A pod with containers from --overrides cannot be made a second time, so policy is asked before the first.
+        if draft.self_starting_containers and self.session.options.repair:
+            request = StreamRequest(draft.namespace, draft.name, draft.container, wrapper.argv(), tty=wrapper.tty)
+            refusal = ask_about_stream(self.client, request).refusal
+            if isinstance(refusal, StreamRefused):
+                return self._leave_exec(refusal, draft, None, wrapper)
+        return super().first_route(draft, wrapper)
 
     def route_after(
         self, refusal: StreamRefused, admitted: Draft, startup: ContainerStartup, wrapper: Wrapper
@@ -178,6 +185,10 @@ class _ShellLaunch(CommandPodLaunch):
         if not self.session.options.repair:
             if refusal.violation.engine != "rbac":
                 refusal.hints.append("without --no-repair, the command runs as the container's own")
+            raise refusal
+        if admitted.self_starting_containers:
+            names = ", ".join(admitted.self_starting_containers)
+            refusal.hints.append(f"another pod would run {names} from --overrides again; use kubectl secure run")
             raise refusal
         route = self._without_exec
         if route:

@@ -61,9 +61,13 @@ class WithoutExec:
         self._require_permissions(draft)
 
     def choose_stream(self, draft: Draft, pod: str | None) -> None:
-        """It saves making a pod that cannot be attached to. Policy is asked only about a pod that exists."""
+        """It saves making a pod that cannot be attached to.
+
+        Policy is asked only about a pod that exists, unless there can be no second pod.
+        """
+        ask_admission = pod is not None or bool(draft.self_starting_containers)
         request = StreamRequest(draft.namespace, pod or draft.name, draft.container, tty=self._wrapper.tty)
-        refusal = ask_about_stream(self._client, request, ask_admission=pod is not None).refusal
+        refusal = ask_about_stream(self._client, request, ask_admission=ask_admission).refusal
         if refusal:
             self.give_up_attach(refusal, draft)
         else:

@@ -36,3 +36,24 @@ def test_a_refused_sidecar_that_starts_first_does_not_run_the_command_twice(poli
     outcome = policy_namespace.secure("run", "once", *flags, "--", "sh", "-c", "id -u >>/d/runs")
     assert (outcome.code, f"image {ROOT} runs as root" in outcome.stderr) == (code, True)
     assert (folder / "runs").read_text() in runs
+
+
+@pytest.mark.parametrize("banned", [("exec",), ("exec", "attach")])
+def test_an_init_container_runs_once_where_exec_is_banned(policy_namespace, banned):
+    policy_namespace.stream_vap(*banned, message="Not here.")
+    folder = policy_namespace.namespace.local_volume("data")
+    folder.chmod(0o777)
+    mounts = [{"name": "mount-0", "mountPath": "/d"}]
+    setup = {"name": "setup", "image": ROOT, "command": ["sh", "-c", "echo ran >>/d/runs"], "volumeMounts": mounts}
+    flags = ("--mount=pvc:data:/d", overrides(initContainers=[setup]))
+    assert policy_namespace.admitted("shell", *flags, "--", "cat", "/d/runs").stdout == "ran\n"
+
+
+def test_a_ban_that_is_found_late_makes_no_second_pod_with_an_init_container(policy_namespace):
+    # The pod's name is not known beforehand, since a Job makes it.
+    policy_namespace.namespace.grant([{"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["*"]}])
+    policy_namespace.vap("has(object.metadata.ownerReferences)", "Bare pods are not allowed.")
+    policy_namespace.stream_vap("exec", message="Not here.", expression="request.name == 'mine'")
+    setup = {"name": "setup", "image": ROOT, "command": ["true"]}
+    outcome = policy_namespace.secure("shell", "--name=mine", overrides(initContainers=[setup]), "--", "echo", "ran")
+    assert (outcome.code, outcome.stdout, "setup from --overrides again" in outcome.stderr) == (77, "", True)
