@@ -71,6 +71,10 @@ pass_input() {
 
 run_wrapper() {
     trap : HUP INT QUIT TERM
+    # A session of its own, as an exec has, so that the command's `kill 0` does not stop us. It would lose a terminal.
+    if [ "$secure_mode" != terminal ] && command -v setsid >/dev/null; then
+        set -- setsid "$@"
+    fi
     (KUBECTL_SECURE_MAIN_PID=$$ exec "$@" >&3 2>&9 3>&- 4>&- 9>&-)
     [ "$secure_container" = stays ] || kill $$
 }
@@ -127,7 +131,7 @@ still_running() {
     [ "$others" ] || { [ "$secure_mode" = log ] && [ "$scripts" ]; }
 }
 
-# As stop_processes.sh does. That goes by sessions and process groups, and here the command shares ours.
+# As stop_processes.sh does. That goes by sessions and process groups, and here the command may share ours.
 stop() {
     trap '' TERM
     find_others

@@ -140,3 +140,10 @@ def test_a_prompt(make_namespace):
     terminal.expect(r"\$ ")
     terminal.send("exit 7\n")
     assert (terminal.wait(), terminal.attributes(), namespace.pods()) == (7, terminal.attributes_before, [])
+
+
+@pytest.mark.parametrize("resource", ["pods/attach", "pods/log"])
+def test_a_command_may_signal_its_own_process_group(make_namespace, resource):
+    namespace = make_namespace(rules=role(resource))
+    done = namespace.secure("shell", "-q", "--", "sh", "-c", "trap '' TERM; kill 0; sleep 1; echo after; exit 3")
+    assert (done.returncode, done.stdout, done.stderr) == (3, b"after\n", b"")
