@@ -224,6 +224,9 @@ class _ShellLaunch(CommandPodLaunch):
         watch = startup.watch
         self.client.transport.warm_up(3)
         self._egress_notice = Background(lambda: _egress_notice(self.client, watch.pod))
+        # The command has started with its container, so waiting would only hold back its output.
+        if self._without_exec and self._without_exec.reads_log:
+            return
 
         def waits_for_sidecars() -> bool:
             return watch.may_read_pod and bool(diagnosis.unready_sidecars(watch.pod, startup.container))

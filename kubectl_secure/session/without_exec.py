@@ -47,6 +47,10 @@ class WithoutExec:
         self.was_stopped = False
         launch.command = self
 
+    @property
+    def reads_log(self) -> bool:
+        return self._no_attach is not None
+
     def give_up_attach(self, reason: Refused, draft: Draft) -> None:
         """Raises if the log will not do. A stdin that has already ended with nothing in it is no input."""
         if self._wrapper.stdin and not stdio.stdin_is_empty():

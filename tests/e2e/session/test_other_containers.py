@@ -57,3 +57,11 @@ def test_a_ban_that_is_found_late_makes_no_second_pod_with_an_init_container(pol
     setup = {"name": "setup", "image": ROOT, "command": ["true"]}
     outcome = policy_namespace.secure("shell", "--name=mine", overrides(initContainers=[setup]), "--", "echo", "ran")
     assert (outcome.code, outcome.stdout, "setup from --overrides again" in outcome.stderr) == (77, "", True)
+
+
+def test_the_log_is_read_though_a_sidecar_is_never_ready(policy_namespace):
+    policy_namespace.stream_vap("exec", "attach", message="Not here.")
+    never_ready = {"exec": {"command": ["false"]}}
+    proxy = {"name": "proxy", "image": ROOT, "command": ["sleep", "300"], "readinessProbe": never_ready}
+    flags = ("--pod-running-timeout=20s", overrides(containers=[proxy]))
+    assert policy_namespace.admitted("shell", *flags, "--", "echo", "ran").stdout == "ran\n"
