@@ -47,6 +47,10 @@ class WithoutExec:
         self.was_stopped = False
         launch.command = self
 
+    @property
+    def reads_log(self) -> bool:
+        return self._no_attach is not None
+
     def give_up_attach(self, reason: Refused, draft: Draft) -> None:
         """Raises if the log will not do. A stdin that has already ended with nothing in it is no input."""
         if self._wrapper.stdin and not stdio.stdin_is_empty():
@@ -61,9 +65,13 @@ class WithoutExec:
         self._require_permissions(draft)
 
     def choose_stream(self, draft: Draft, pod: str | None) -> None:
-        """It saves making a pod that cannot be attached to. Policy is asked only about a pod that exists."""
+        """It saves making a pod that cannot be attached to.
+
+        Policy is asked only about a pod that exists, unless there can be no second pod.
+        """
+        ask_admission = pod is not None or bool(draft.self_starting_containers)
         request = StreamRequest(draft.namespace, pod or draft.name, draft.container, tty=self._wrapper.tty)
-        refusal = ask_about_stream(self._client, request, ask_admission=pod is not None).refusal
+        refusal = ask_about_stream(self._client, request, ask_admission=ask_admission).refusal
         if refusal:
             self.give_up_attach(refusal, draft)
         else:
@@ -155,11 +163,8 @@ class WithoutExec:
         try:
             self._launch.wait_until_usable(startup, None)
             startup.wait(startup.has_run)
-        except Failure as failure:
+        except Failure:
             self.may_be_running = startup.has_started() and not startup.has_ended()
-            # If it is another container's user that is refused, ours may yet start, so there must be no second pod.
-            if isinstance(failure, diagnosis.ImageUserRefused) and len(startup.watch.pod["spec"]["containers"]) > 1:
-                raise Unavailable(failure.message, *failure.hints) from failure
             raise
         startup.watch.stop_events()
         self._launch.show_notes(ContainerRef(startup.watch.pod, startup.container))
