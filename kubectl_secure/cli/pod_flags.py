@@ -139,6 +139,7 @@ def session_options(params: dict[str, Any], *, remove: bool, default_grace: int 
         timeout=params["timeout"],
         start_timeout=params["pod_running_timeout"] or None,
         grace_seconds=default_grace if params["grace_period"] is None else params["grace_period"],
+        grace_is_asked=params["grace_period"] is not None,
         config_file=params["config"],
     )
 

@@ -57,6 +57,7 @@ class PodRequest:
     # Whether the pod is removed when the session ends.
     throwaway: bool
     grace_seconds: int = 0
+    grace_is_asked: bool = False
     timeout: float | None = None
     # The fsGroup that a flag gave. One from the config or a workload is not enough to change a claim's files.
     accepted_fs_group: int | None = None
@@ -96,7 +97,9 @@ def build_pod(request: PodRequest, cluster: ClusterFacts | None = None) -> Draft
     accepted_fs_group = request.accepted_fs_group
     if request.original:
         copy_workload(asked, request.original)
-    copied_user = dig(asked, "spec", "containers", 0, "securityContext", "runAsUser")
+    copied = copy.deepcopy(asked)
+    if request.grace_is_asked:
+        asked["spec"]["terminationGracePeriodSeconds"] = request.grace_seconds
     if request.run and request.run.run_label:
         asked["metadata"]["labels"] = {"run": request.name}
     apply_options(asked, request.options)
@@ -124,7 +127,8 @@ def build_pod(request: PodRequest, cluster: ClusterFacts | None = None) -> Draft
         container,
         _purpose(request),
         keeps_environment=request.original is not None,
-        copied_user=copied_user,
+        copied=copied,
+        has_overrides=overrides is not None,
         accepted_fs_group=accepted_fs_group,
         timeout=request.timeout,
         grace_seconds=request.grace_seconds,

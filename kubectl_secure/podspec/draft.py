@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kubectl_secure.objects.fields import Object, containers, find_container
+from kubectl_secure.objects.fields import Object, containers, dig, find_container
 from kubectl_secure.podspec.hardening import NONROOT_ID, confinement, harden
 
 # "run-once" is `run --rm`, "debug" is the ephemeral container of `exec --image`, and "workload" is the pod of a
@@ -32,8 +32,9 @@ class Draft:
     without_seccomp: bool = False
     # With --like, HOME and USER may come from the image or from envFrom, and the pod must not override them.
     keeps_environment: bool = False
-    # With --like, the runAsUser of the workload.
-    copied_user: int | None = None
+    # The part of `asked` that --like took from the workload, before any flag.
+    copied: Object = field(default_factory=dict)
+    has_overrides: bool = False
     # The fsGroup that a flag gave. No other may reach a writable claim.
     accepted_fs_group: int | None = None
     timeout: float | None = None
@@ -72,6 +73,11 @@ class Draft:
         if self.purpose == "shell" and not self.starts_command:
             names.remove(self.container)
         return names
+
+    @property
+    def copied_user(self) -> int | None:
+        user: int | None = dig(self.copied, "spec", "containers", 0, "securityContext", "runAsUser")
+        return user
 
     def copy(self) -> "Draft":
         return replace(self, pod=copy.deepcopy(self.pod))

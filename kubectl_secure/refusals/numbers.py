@@ -29,6 +29,8 @@ class Number:
     relation: Relation = Relation.NAMED
     # It looks like part of a date, a version or a ticket's number, or it repeats the value that was refused.
     incidental: bool = False
+    # Its sentence says what is refused, or gives an example, so the number may not be one to use.
+    is_doubtful: bool = False
 
 
 # Each unit's spellings in the languages that we know, and its size. `500m` is read as both cores and minutes.
@@ -83,9 +85,7 @@ _INCIDENTAL = re.compile(
 _ECHO_BEFORE = re.compile(
     r"\b(?:got|found|was|currently|actual|provided|(?:invalid|disallowed) \w+)\b\W{0,3}[\w.]{0,30}[=:{ ]*$", re.I
 )
-_ECHO_AFTER = re.compile(
-    r"\W? is not (?!permitted to exceed)|\W{0,2} is (?:too|higher|lower|outside|above|below)", re.I
-)
+_ECHO_AFTER = re.compile(r"\W? is not |\W{0,2} is (?:too|higher|lower|outside|above|below)", re.I)
 _RANGE_JOIN = re.compile(r" ?(?:-|–|\.\.|~|to|through|bis|à|a|até) ?", re.IGNORECASE)  # noqa: RUF001
 _BETWEEN = re.compile(r"(?:between|zwischen|entre|tra|tussen|ranges?\W{0,3}[\[{])\W{0,3}$", re.IGNORECASE)
 # The longest phrase at the end of the words before a number decides.
@@ -94,7 +94,7 @@ _BEFORE = (
         r"at most|(?:no|not) (?:\w+ ){0,2}(?:more|larger|longer|greater|higher|bigger) than|up to|within",
         Relation.AT_MOST,
     ),
-    (r"max\w*|ceiling|cap(?:ped)?|tops out|limited|höchstens|au plus|máximo|exceed\w*", Relation.AT_MOST),
+    (r"max\w*|ceiling|cap(?:ped)?|limited|höchstens|au plus|máximo|exceed\w*", Relation.AT_MOST),
     (r"at least|(?:no|not) (?:\w+ ){0,2}(?:less|smaller|shorter|lower|fewer) than|starting", Relation.AT_LEAST),
     (r"min(?:imum|imal)?|floor|mindestens|au moins|al menos|mínimo", Relation.AT_LEAST),
     (r"(?:greater|higher|larger|more) than or equal", Relation.AT_LEAST),
@@ -116,10 +116,11 @@ _AT_LEAST_AFTER = re.compile(
 )
 # A sentence with one of these describes what is refused, and not what is wanted.
 _COMPLAINT = re.compile(
-    r"\b(?:not|no|never|cannot|too|rejected|refused|denied|forbidden|banned|reserved|disallowed|prohibited"
+    r"\b(?:not|no|never|cannot|too|outside|rejected|refused|denied|forbidden|banned|reserved|disallowed|prohibited"
     r"|(?:is|are) (?:above|below|over|under|\w+ than))\b|n't\b",
     re.IGNORECASE,
 )
+_EXAMPLE = re.compile(r"\b(?:example|instance|e\.g|such as|like)\b", re.IGNORECASE)
 SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|。")
 
 
@@ -134,7 +135,9 @@ def find_numbers(text: str) -> list[Number]:
             is_name = any(start <= number.start < end for start, end in incidental) and not _follows(number, numbers)
             relation = _relation(number, text)
             is_echo = relation in (Relation.NAMED, Relation.EQUAL) and _is_echo(number, text)
-            numbers.append(replace(number, relation=relation, incidental=is_name or is_echo))
+            sentence = sentence_around(text, number.start)
+            is_doubtful = bool(_COMPLAINT.search(sentence) or _EXAMPLE.search(sentence))
+            numbers.append(replace(number, relation=relation, incidental=is_name or is_echo, is_doubtful=is_doubtful))
     return _with_ranges(numbers, text)
 
 

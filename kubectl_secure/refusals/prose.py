@@ -241,7 +241,11 @@ class _Reader:
         is_adjacent = any(re.fullmatch(r"\W{1,3}", gap) for gap in gaps)
         relation = Relation.EQUAL if number.relation is Relation.NAMED else number.relation
         key = self._side_of(number) if term.is_resource else ""
-        self._add(term, relation, number.value, key=key, stated=is_adjacent or number.relation is not Relation.NAMED)
+        is_stated = is_adjacent or number.relation is not Relation.NAMED
+        # The words for a bound have been read with the sentence's sense. Those for one value cannot be.
+        if relation is Relation.EQUAL and number.is_doubtful:
+            is_stated = False
+        self._add(term, relation, number.value, key=key, stated=is_stated)
 
     def _side_of(self, number: Number) -> str:
         """Empty where the number is for both, as in "requests and limits of at most 1Gi"."""

@@ -1,8 +1,9 @@
-"""Put together all that a violation says, once. Nothing after this step reads text or knows an engine's format."""
+"""Put together all that a violation says, once. The search works from this, and never from the message."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kubectl_secure.refusals.numbers import Number
 from kubectl_secure.refusals.policies import PolicyEvidence
@@ -10,7 +11,7 @@ from kubectl_secure.refusals.prose import MAX_READ, Prose, read_prose
 from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement, all_of, any_of
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.refusals.vocabulary import CONTAINER, Term
-from kubectl_secure.refusals.words import Word
+from kubectl_secure.refusals.words import Word, offers_exemption
 
 # One way to meet a rule.
 ByField = dict[Term, list[Requirement]]
@@ -41,7 +42,7 @@ class Refusal:
     # It names the very fields that are at fault, so no other is worth trying.
     is_exact: bool
 
-    @property
+    @cached_property
     def container_path(self) -> str:
         """Most refusals name a container and not its place, so the index is 0 unless one is given."""
         for alternative in self.violation.requirements:
@@ -81,6 +82,9 @@ def read_violation(violation: Violation, vocabulary: Sequence[Term], evidence: P
             alternative.setdefault(term, []).extend(_at_most(Certainty.LIKELY, requirements))
     alternatives += [by_field(way, vocabulary) for way in any_of([evidence.other_ways]) if way]
 
+    if not reported:
+        required = [each for way in evidence.requirements for each in way if not _is_vague(each)]
+        other_paths += [each.path for each in required if not by_field([each], vocabulary)]
     strings = [each.value for way in ways for each in way if isinstance(each.value, str)]
     return Refusal(
         violation,
@@ -88,7 +92,9 @@ def read_violation(violation: Violation, vocabulary: Sequence[Term], evidence: P
         {term: found for term, found in reported.items() if any(each.certainty > Certainty.POSSIBLE for each in found)},
         list(dict.fromkeys(other_paths)),
         ([] if violation.is_formal else prose.numbers) + policy_prose.numbers,
-        [Word(text, quoted=True) for text in dict.fromkeys(strings)] + prose.words + policy_prose.words,
+        [Word(text, quoted=True, exempts=offers_exemption(text)) for text in dict.fromkeys(strings)]
+        + prose.words
+        + policy_prose.words,
         prose.containers,
         violation.complete or (is_exact and not violation.policy_error),
     )

@@ -21,6 +21,7 @@ _SEPARATOR = re.compile(rf"[{_QUOTES}]?(?:,? (?:and|or|und|et|y|&) (?:an? |the )
 _OPENS_LIST = re.compile(rf"(?::|[\[{{(]) ?[\[{{]?[{_QUOTES}]?$")
 # A sentence with one of these offers a way around the rule. We neither take it nor advise it.
 _EXEMPTION = re.compile(r"exempt|bypass|skip|waive|opt.?out|break.?glass|ignore|no longer|deprecated", re.IGNORECASE)
+_WARNING = re.compile(r"\b(?:not|no|never|avoid|forbidden|banned|removed|unsupported)\b|n't\b", re.IGNORECASE)
 # Words that English needs around a key, and that are never one.
 _GRAMMAR = frozenset(
     """a an the any all some each every no not its it this that these those their your our my one two three four five
@@ -44,6 +45,8 @@ class Word:
     value: str | None = None
     # The offer of an exemption is in its sentence.
     exempts: bool = False
+    # Its sentence forbids or refuses something, which may be this.
+    is_warned_against: bool = False
 
     @property
     def end(self) -> int:
@@ -64,9 +67,13 @@ class Word:
         return not self.is_marked and self.text.replace(".", "").isalpha()
 
 
+def offers_exemption(text: str) -> bool:
+    return bool(_EXEMPTION.search(text))
+
+
 def find_words(text: str) -> list[Word]:
     """Those that could be typed into a pod. Quoted words always count."""
-    has_exemption = bool(_EXEMPTION.search(text))
+    has_exemption = offers_exemption(text)
     words: list[Word] = []
     value_start = -1
     for match in _WORD.finditer(text):
@@ -75,7 +82,7 @@ def find_words(text: str) -> list[Word]:
         spelling = match[0].rstrip(".,;")
         start, end = match.start(), match.start() + len(spelling)
         quoted = start > 0 and text[start - 1] in _QUOTES and text[end : end + 1] in (*_QUOTES, "*", "=")
-        if not quoted and spelling.lower() in _GRAMMAR:
+        if not quoted and spelling != "ALL" and spelling.lower() in _GRAMMAR:
             continue
         continues_values = bool(words) and words[-1].is_value and _is_listed(text, words[-1], start)
         is_value = (
@@ -91,8 +98,9 @@ def find_words(text: str) -> list[Word]:
             value = assignment["value"] or ""
             value = value.rstrip(".")
             value_start = assignment.start("value")
-        exempts = has_exemption and bool(_EXEMPTION.search(sentence_around(text, start)))
-        words.append(Word(spelling, start, quoted, is_value, value, exempts))
+        exempts = has_exemption and offers_exemption(sentence_around(text, start))
+        is_warned_against = bool(_WARNING.search(sentence_around(text, start)))
+        words.append(Word(spelling, start, quoted, is_value, value, exempts, is_warned_against))
     return words
 
 

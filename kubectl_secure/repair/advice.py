@@ -8,18 +8,17 @@ from dataclasses import dataclass, field
 
 from kubectl_secure.errors import Failure, Refused, Unavailable
 from kubectl_secure.objects.fields import CONTAINER_LISTS, Object, child, containers, dig
-from kubectl_secure.objects.findings import dotted
+from kubectl_secure.objects.findings import Edit, dotted
 from kubectl_secure.podspec.draft import Draft
 from kubectl_secure.rbac.roles import advice_for_denial
 from kubectl_secure.refusals.reading import Refusal
 from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement
 from kubectl_secure.refusals.vocabulary import CONTAINER
 from kubectl_secure.repair import remedies
-from kubectl_secure.repair.fields import lifecycle, names
-from kubectl_secure.repair.fields.field import Field
+from kubectl_secure.repair.fields import lifecycle, names, volumes
+from kubectl_secure.repair.fields.field import Basis, Field
 from kubectl_secure.repair.plan import Change, Plan, apply_changes, edits_between, in_order
 
-_USE_OVERRIDES = "no change that we may make meets this rule; --overrides can set any field"
 _NOT_IN_EPHEMERAL = "an ephemeral container cannot change that; try kubectl secure shell --like"
 
 
@@ -29,12 +28,12 @@ class _Advice:
     sentences: list[str] = field(default_factory=list)
     # Each with its value. They are given together, on one line that can be pasted.
     flags: list[str] = field(default_factory=list)
-    # A flag among them rests only on a word in a rule's message, and no dry-run confirmed it.
+    # A flag among them rests only on a word in a rule's message, or its value is one of many that may pass.
     has_guess: bool = False
 
     def hints(self) -> list[str]:
         line = " ".join(dict.fromkeys(self.flags))
-        opening = "as a guess from the rule's words, try" if self.has_guess else "pass"
+        opening = "as a guess, try" if self.has_guess else "pass"
         return list(dict.fromkeys([*self.sentences, *([f"{opening} {line}"] if line else [])]))
 
 
@@ -61,41 +60,65 @@ def _add_confirmed(advice: _Advice, changes: list[Change], plan: Plan) -> None:
     base = advice.draft
     without_flag = []
     for change in changes:
-        if change.overrides:
-            advice.sentences.append(f"you asked for {_asked_value(change, base)}, so it was left alone")
         kind = change.field
-        text = kind.flag_value(change.value) if kind.flag_value and _has_flag(kind, base) else None
+        edits = list(edits_between(base.pod, apply_changes(base, [change]).pod))
+        edits = [edit for edit in edits if dig(base.asked, *edit.path) is not None]
+        is_copied = any(_is_copied(edit, base) for edit in edits)
+        if edits and (change.overrides or is_copied):
+            source = "--like copied" if is_copied else "you asked for"
+            advice.sentences.append(f"{source} {_asked_values(change, edits, base)}, so it was left alone")
+        has_flag = _has_flag(kind, base) and not (is_copied and kind is volumes.VOLUMES)
+        text = kind.flag_value(change.value) if kind.flag_value and has_flag else None
         if kind is names.POD_NAME and base.purpose != "shell":
             advice.sentences.append(f"give the pod a name such as {change.value}")
         elif text:
             advice.flags.append(f"{kind.flag} {shlex.quote(text)}")
-        elif kind.flag and not kind.flag_value:
+            # Other numbers may pass as well as this one.
+            advice.has_guess |= change.basis is Basis.GUESS and bool(kind.units)
+        elif has_flag and not kind.flag_value:
             advice.flags.append(kind.flag)
-        elif kind.flag_value and _has_flag(kind, base):
+        elif has_flag and not is_copied:
             advice.sentences.append(f"drop {kind.flag} {change.key}".strip())
         elif kind.advice:
             advice.sentences.append(kind.advice)
+        elif base.purpose == "debug":
+            advice.sentences.append(_NOT_IN_EPHEMERAL)
+        elif any(edit.value is None or isinstance(edit.value, list) for edit in edits):
+            # A patch that is merged by name cannot say this.
+            advice.sentences.append("change that with --overrides" + (", or leave out --like" if is_copied else ""))
         else:
             without_flag.append(change)
     if without_flag:
         others = [change for change in plan.values() if change not in without_flag]
         patch = _as_patch(apply_changes(base, others).pod, apply_changes(base, plan.values()).pod)
-        advice.flags.append(f"--overrides {shlex.quote(json.dumps(patch, separators=(',', ':')))}")
+        text = json.dumps(patch, separators=(",", ":"))
+        if base.has_overrides:
+            advice.sentences.append(f"add this to your --overrides: {text}")
+        else:
+            advice.flags.append(f"--overrides {shlex.quote(text)}")
 
 
 def _has_flag(kind: Field, draft: Draft) -> bool:
-    # --timeout gives only a throw-away pod a deadline.
+    """--timeout gives only a throw-away pod a deadline, and only a shell's pod takes its grace period from a flag."""
+    if kind is lifecycle.GRACE_PERIOD:
+        return draft.purpose == "shell"
     return bool(kind.flag) and not (kind is lifecycle.DEADLINE and draft.purpose == "run")
 
 
-def _asked_value(change: Change, base: Draft) -> str:
+def _is_copied(edit: Edit, base: Draft) -> bool:
+    copied = dig(base.copied, *edit.path)
+    return copied is not None and copied == dig(base.asked, *edit.path)
+
+
+def _asked_values(change: Change, edits: list[Edit], base: Draft) -> str:
     """Such as `runAsUser 1500`."""
-    for edit in edits_between(base.pod, apply_changes(base, [change]).pod):
+    values = []
+    for edit in edits:
         value = dig(base.asked, *edit.path)
         name = ".".join(map(str, edit.path[-2:] if change.field.is_resource or change.key else edit.path[-1:]))
         if isinstance(value, str | int):
-            return f"{name} {json.dumps(value) if isinstance(value, bool) else value}"
-    return f"{change.field.flag} {change.key}".strip() or dotted(change.field.paths[0])
+            values.append(f"{name} {json.dumps(value) if isinstance(value, bool) else value}")
+    return " and ".join(dict.fromkeys(values)) or f"{edits[0].path[-1]} {change.key}".strip()
 
 
 def _as_patch(before: Object, after: Object) -> Object:
@@ -133,7 +156,12 @@ def _add_unconfirmed(advice: _Advice, refusal: Refusal, repair: bool) -> None:
         way = _NOT_IN_EPHEMERAL if draft.purpose == "debug" else "--overrides can set that"
         advice.sentences.append(f"the rule is about {', '.join(map(dotted, others))}; {way}")
     if not fields and not others:
-        advice.sentences.append(_USE_OVERRIDES if refusal.reported else remedies.NO_FIELD_NAMED)
+        advice.sentences.append(_no_change_helps(draft) if refusal.reported else remedies.NO_FIELD_NAMED)
+
+
+def _no_change_helps(draft: Draft) -> str:
+    way = "try kubectl secure shell --like" if draft.purpose == "debug" else "--overrides can set any field"
+    return f"no change that we may make meets this rule; {way}"
 
 
 def _at_fault(refusal: Refusal, draft: Draft) -> dict[Field, list[Requirement]]:
@@ -178,11 +206,12 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
         )
     elif not _has_flag(kind, draft) or (kind is names.POD_NAME and draft.purpose != "shell"):
         is_ours_to_change = draft.purpose in kind.repairs
-        advice.sentences.append(_USE_OVERRIDES if is_ours_to_change and repair else kind.advice or kind.remedy)
+        advice.sentences.append(_no_change_helps(draft) if is_ours_to_change and repair else kind.advice or kind.remedy)
     elif not kind.flag_value and not kind.is_users_to_supply and repair:
-        advice.sentences.append(_USE_OVERRIDES)
+        is_asked = dig(draft.asked_main, *kind.paths[0].removeprefix(CONTAINER).split("/")[1:])
+        advice.sentences.append(f"drop {kind.flag}" if is_asked else _no_change_helps(draft))
     elif kind.advice or kind.option == "mount_words":
-        advice.sentences.append(f"{kind.remedy}: change or drop {kind.flag}")
+        advice.sentences.append(f"{kind.remedy}: change or drop {'--like' if draft.keeps_environment else kind.flag}")
     else:
         if violation.engine == "quota":
             advice.sentences.append(
@@ -191,7 +220,10 @@ def _add_field(advice: _Advice, refusal: Refusal, kind: Field, requirements: lis
         elif not kind.is_users_to_supply and repair:
             advice.sentences.append("no value that we may choose passes")
         present = dig(draft.pod, *kind.paths[0].split("/")[1:]) if kind.has_keys else None
-        missing = [each for each in requirements if each.key not in (present or ()) or each.relation is Relation.EQUAL]
+        missing = [each for each in requirements if each.key and each.key not in (present or ())]
+        for each in refusal.alternatives[0].get(kind, []):
+            if each.relation is Relation.MATCHES:
+                advice.sentences.append(f"{each.key or 'its value'} must match {each.value}")
         advice.flags += remedies.flags_for(kind, missing or requirements)
         # A flag that prose states would have got past the rule in a dry-run, had we read it rightly.
         advice.has_guess |= not (refusal.is_exact or (_is_stated(kind, requirements) and not repair))

@@ -144,9 +144,9 @@ class _Way:
             if index <= 2:
                 in_passing = [_nth(self._repairs(field), index) for field in possible]
                 yield self._attempt(first + in_passing, as_guess=possible)
-            # It may name a field only to say that it is not wanted.
-            for position in range(len(first)) if index == 1 or (index == 0 and longest == 1) else ():
-                yield self._attempt([*first[:position], *first[position + 1 :]])
+            if index == min(1, longest - 1):
+                # It may name a field only to say that it is not wanted.
+                yield from (self._attempt([*first[:each], *first[each + 1 :]]) for each in range(len(first)))
         # A rule may allow a field on only one of the pod and its containers.
         for level in (Level.POD, Level.CONTAINERS):
             yield self._attempt(first, level)

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kubectl_secure.repair.attempts import Situation, split
-from kubectl_secure.repair.fields.field import Basis
+from kubectl_secure.repair.fields.field import Basis, Question
 from kubectl_secure.repair.plan import Change, Plan, Slot, fingerprint, in_order, without
 from kubectl_secure.repair.remedies import read
 from kubectl_secure.repair.trials import Answer, Trials
 
 # For one whole search.
 MAX_REDUCTION = 90
+# Of those, so many are kept for checking the four IDs.
+_RESERVED = 8
 # A longer list of better values is sampled, and then searched between two of the samples.
 _MAX_AT_ONCE = 5
 
@@ -35,12 +37,22 @@ class Reduction:
             # Only these are ever written. The rest serve to reach the next refusal.
             return self.take_back(plan, is_as_good, lambda change: change.field.fix_writes)
         plan = self.take_back(plan, is_as_good, lambda change: change.needs_user)
-        if any(change.needs_user for change in plan.values()):
-            return plan
-        plan = self.take_back(plan, is_as_good, lambda _: True)
+        if not _is_advice(plan):
+            plan = self.take_back(plan, is_as_good, lambda _: True)
         for change in in_order(plan.values()):
-            if change.basis is Basis.GUESS:
+            if change.basis is Basis.STATED and not change.needs_user:
+                plan = self._check_stated(plan, change.slot, is_as_good, situation)
+        for change in in_order(plan.values()):
+            if change.basis is Basis.GUESS and change.needs_user == _is_advice(plan):
                 plan = self._improve(plan, change.slot, is_as_good, situation)
+        return plan
+
+    def _check_stated(self, plan: Plan, slot: Slot, is_as_good: IsAsGood, situation: Situation) -> Plan:
+        change = plan[slot]
+        values = change.field.neighbours(_question(plan, change, situation), change.value)
+        plans = [plan | {slot: replace(change, value=value)} for value in values]
+        if plans and all(map(is_as_good, plans, self._ask(plans))):
+            return plan | {slot: replace(change, basis=Basis.GUESS, needs_user=True)}
         return plan
 
     def take_back(self, plan: Plan, is_as_good: IsAsGood, selects: Callable[[Change], bool]) -> Plan:
@@ -77,9 +89,7 @@ class Reduction:
 
     def _improve(self, plan: Plan, slot: Slot, is_as_good: IsAsGood, situation: Situation) -> Plan:
         change = plan[slot]
-        own = change.cause.alternatives[0].get(change.field, [])
-        question = replace(situation, plan=plan).question(change.cause, change.field, own)
-        values = change.field.better_values(question, change.value)
+        values = change.field.better_values(_question(plan, change, situation), change.value)
         while values and self._has_room(self._width):
             stride = 1 if len(values) <= _MAX_AT_ONCE else -(-len(values) // self._width)
             tried = values[::stride][: self._width]
@@ -98,13 +108,22 @@ class Reduction:
         return fingerprint(self._trials.draft(plan))
 
     def _has_room(self, dry_runs: int) -> bool:
-        return self.dry_runs + dry_runs <= MAX_REDUCTION
+        return self.dry_runs + dry_runs <= MAX_REDUCTION - _RESERVED
 
     def _ask(self, plans: list[Plan]) -> list[Answer]:
         before = self._trials.dry_runs
         answers = self._trials.ask(plans)
         self.dry_runs += self._trials.dry_runs - before
         return answers
+
+
+def _is_advice(plan: Plan) -> bool:
+    return any(change.needs_user for change in plan.values())
+
+
+def _question(plan: Plan, change: Change, situation: Situation) -> Question:
+    own = change.cause.alternatives[0].get(change.field, [])
+    return replace(situation, plan=plan).question(change.cause, change.field, own)
 
 
 def _split_by_refusal(part: list[Slot], answer: Answer) -> list[list[Slot]]:

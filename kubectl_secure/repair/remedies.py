@@ -7,10 +7,12 @@ from kubectl_secure.objects.api_schema import fields_of
 from kubectl_secure.objects.findings import dotted
 from kubectl_secure.rbac.roles import Denial, parse_denial
 from kubectl_secure.refusals.engines.webhook import NO_DRY_RUN
+from kubectl_secure.refusals.numbers import Unit
 from kubectl_secure.refusals.reading import ByField, Refusal, read_violation
 from kubectl_secure.refusals.requirement import Certainty, Relation, Requirement, pointer_to
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.refusals.vocabulary import CONTAINER, CONTAINER_CONTEXT, POD_CONTEXT
+from kubectl_secure.refusals.words import offers_exemption
 from kubectl_secure.repair.fields.field import Field
 from kubectl_secure.repair.fields.table import FIELDS
 
@@ -22,7 +24,8 @@ _MODELS = {
     "V1SecurityContext": CONTAINER_CONTEXT,
     "V1PodSecurityContext": POD_CONTEXT,
 }
-_CAMEL_CASE = re.compile(r"[a-z]+[A-Z]\w*")
+# What cannot be an everyday word.
+_FIELD_NAME = re.compile(r"[a-z]+[A-Z]\w*|hostname|subdomain|affinity|args")
 _PARENTS = ("securityContext", "containers", "initContainers", "ephemeralContainers")
 
 
@@ -61,7 +64,7 @@ def other_pointers(refusal: Refusal) -> list[str]:
     names = []
     for word in refusal.words:
         parts = [part for part in word.text.split(".") if part not in ("spec", *_PARENTS)]
-        if parts and (word.quoted or word.text.startswith("spec.") or _CAMEL_CASE.fullmatch(parts[0])):
+        if parts and (word.quoted or word.text.startswith("spec.") or _FIELD_NAME.fullmatch(parts[0])):
             names.append(parts[0])
     paths = []
     for name in dict.fromkeys(names):
@@ -95,7 +98,9 @@ def flags_for(field: Field, requirements: list[Requirement]) -> list[str]:
     """With a placeholder for each value that the rule does not give."""
     values: dict[str, str] = {}
     for each in requirements:
-        if field.has_keys and each.key and each.relation is not Relation.ABSENT:
+        if field.units == (Unit.NONE,) and each.relation is Relation.EQUAL and each.certainty is Certainty.STATED:
+            return [f"{field.flag} {shlex.quote(str(each.value))}"]
+        if field.has_keys and each.key and each.relation is not Relation.ABSENT and not offers_exemption(each.key):
             is_given = each.relation is Relation.EQUAL and isinstance(each.value, str)
             values[each.key] = str(each.value) if is_given else values.get(each.key, "VALUE")
     return [f"{field.flag} {shlex.quote(f'{key}={value}')}" for key, value in values.items()] or [field.usage]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
+from typing import NamedTuple
 
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.podspec.draft import Draft, lost_confinement
@@ -33,7 +34,16 @@ _HAS_DIGIT = re.compile(r"(?<![\[/\w.-])[\w.-]{0,80}\d[\w.-]{0,80}")
 
 # Gives each violation's requirements, with what its policy says if that can be read.
 ReadViolations = Callable[[Sequence[Violation]], list[Refusal]]
-_Rule = tuple[str, str, str, int]
+
+
+class _Rule(NamedTuple):
+    """What stays the same when one rule refuses two pods."""
+
+    engine: str
+    policy: str
+    # The message without its numbers, and which of the rules with that wording it is.
+    wording: str
+    index_among_lookalikes: int
 
 
 @dataclass(frozen=True)
@@ -170,9 +180,9 @@ class Search:
         for index, earlier in enumerate(known):
             differing = {re.sub(r"[a-z.]+$", "", number) for number in numbers - earlier - sent} - sent
             if not differing or violation.complete or index + 1 == _MAX_LOOKALIKES:
-                return (*wording, index)
+                return _Rule(*wording, index)
         known.append(numbers)
-        return (*wording, len(known) - 1)
+        return _Rule(*wording, len(known) - 1)
 
     def _trials_for(self, plan: Plan, refusals: dict[_Rule, Refusal]) -> Iterator[_Trial]:
         """Each takes the next attempt for every refusal. Of the refusals that are alternatives, it takes only one."""
@@ -323,10 +333,13 @@ def _is_repair(plan: Plan, answer: Answer) -> bool:
 
 
 def _follows_from_guess(step: _Step) -> bool:
-    """Whether all of its refusals are about a value that we guessed, and so say nothing about the user's pod."""
-    return all(
-        any(each.basis is Basis.GUESS for each in suspects(refusal, step.plan)) for refusal in step.refusals.values()
-    )
+    """Whether its refusals are all of our own making, and so say nothing about the user's pod."""
+    for refusal in step.refusals.values():
+        causes = suspects(refusal, step.plan)
+        broke_policy = refusal.violation.policy_error and bool(causes)
+        if not broke_policy and all(change.basis is not Basis.GUESS for change in causes):
+            return False
+    return True
 
 
 def _met(step: _Step) -> list[tuple[Refusal, Plan]]:

@@ -56,14 +56,20 @@ def _write_level(editor: Editor, findings: tuple[Finding, ...]) -> None:
 _LEVEL = Field(paths=("/spec",), remedy="", candidates=_level_candidates, write=_write_level, repairs=EVERYWHERE)
 
 
-def as_findings(violations: Sequence[Violation], pod: Object) -> list[Finding]:
-    """`pod` is the one that was refused. Pod Security's violations are replaced by our own, which name each field."""
+def as_findings(violations: Sequence[Violation], pod: Object, plan: Plan | None = None) -> list[Finding]:
+    """`pod` is the one that was refused. Pod Security's violations are replaced by our own, which name each field.
+
+    Where a rule names no field, the changes of `plan` that got past it do.
+    """
     levels = [violation.policy for violation in violations if violation.engine == "psa"]
     rechecked = _level_findings(levels[0], pod) if levels else []
     own_containers = {str(dig(container, "name")) for container in containers(pod)}
     findings = list(rechecked)
     for violation in one_for_each_constraint(violations):
         refusal = remedies.read(violation)
+        if not refusal.reported:
+            needed = [change.field for change in (plan or {}).values() if change.cause.violation == violation]
+            refusal = replace(refusal, reported={each: [Requirement(each.paths[0])] for each in needed if each.remedy})
         # A container that admission injected is not in `pod`, so only the server's violation covers it.
         if rechecked and violation.engine == "psa" and own_containers.issuperset(refusal.containers):
             continue
@@ -107,7 +113,9 @@ def find_all_refusals(
 
     failed = [refusal.violation for refusal in outcome.blockers if refusal.violation.policy_error]
     met = [refusal.violation for refusal, plan in outcome.met if not _is_about_made_up_value(refusal, plan)]
-    findings = as_findings([violation for violation in met if violation not in failed], pod)
+    findings = as_findings(
+        [violation for violation in met if violation not in failed], pod, {} if outcome.blockers else outcome.plan
+    )
     unverified = "; ".join(f"{each.rule} could not be evaluated: {each.message}" for each in failed)
     return Refusals(findings, _writable_edits(base, outcome.plan), unverified)
 

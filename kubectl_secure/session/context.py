@@ -34,6 +34,8 @@ class SessionOptions:
     timeout: float | None
     start_timeout: float | None
     grace_seconds: int
+    # Whether a flag gave it.
+    grace_is_asked: bool
     config_file: str | None
     field_manager: str = "kubectl-secure"
     # Whether even a client dry run reads from the cluster, as --like does.

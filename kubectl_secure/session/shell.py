@@ -116,6 +116,7 @@ def _build(session: Session, shell: ShellOptions, facts: _ShellFacts | None) -> 
         options,
         throwaway=session.options.remove,
         grace_seconds=session.options.grace_seconds,
+        grace_is_asked=session.options.grace_is_asked,
         timeout=session.options.timeout,
         accepted_fs_group=shell.flags.fs_group,
         original=original,

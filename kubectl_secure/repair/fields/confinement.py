@@ -40,6 +40,9 @@ def _drop_candidates(question: Question) -> Iterator[Candidate]:
     dropped = dig(draft.main, "securityContext", "capabilities", "drop") or []
     named = [word.text for word in question.refusal.words if _CAPABILITY.fullmatch(word.text)]
     if draft.purpose == "workload":
+        # Beside ALL, a name is more often one that may be added back.
+        if not named or any(word.text == "ALL" for word in question.refusal.words):
+            yield Candidate(("ALL",), Basis.STATED)
         yield Candidate(tuple(dict.fromkeys(named or ["ALL"])), Basis.STATED)
     elif named:
         yield Candidate(tuple(dict.fromkeys(dropped + named)), Basis.STATED)
@@ -62,22 +65,28 @@ def _seccomp_candidates(question: Question) -> Iterator[Candidate]:
     if question.asks(Relation.ABSENT):
         yield Candidate(None)
     yield Candidate(_RUNTIME_DEFAULT, Basis.STATED)
-    files = [
-        word.text for word in question.refusal.words if re.match(r"localhost/.|.+\.json$", word.text, re.IGNORECASE)
-    ]
-    files += [
-        text for text in question.strings(Relation.EQUAL) if text not in ("Localhost", "RuntimeDefault", "Unconfined")
-    ]
-    for file in files[:2]:
-        name = re.sub("(?i)^localhost/", "", file)
-        # A manifest's owner must know whether the nodes have it.
-        yield Candidate(
-            {"type": "Localhost", "localhostProfile": name}, Basis.STATED, question.draft.purpose == "workload"
-        )
+    files = _seccomp_files(question)
+    for file, is_certain in list(files.items())[:2]:
+        # Another profile may allow more than the default, and a manifest's owner must know whether the nodes have it.
+        is_repair = is_certain and question.draft.purpose != "workload"
+        profile = {"type": "Localhost", "localhostProfile": file}
+        yield Candidate(profile, Basis.STATED if is_certain else Basis.GUESS, needs_user=not is_repair)
     yield Candidate(_AS_ANNOTATION, needs_user=question.draft.purpose == "workload")
     if question.own:
         # This counts as a repair only if the server then fills in a profile.
         yield Candidate(None)
+
+
+def _seccomp_files(question: Question) -> dict[str, bool]:
+    """Each with whether the rule leaves no doubt of it: it is the policy's own value, or the only one that is named."""
+    types = ("Localhost", "RuntimeDefault", "Unconfined")
+    files = {text: True for text in question.strings(Relation.EQUAL) if text not in types}
+    words = [word for word in question.refusal.words if re.match(r"(?i)localhost/.|.+\.json$", word.text)]
+    for word in words:
+        is_marked = word.quoted or word.is_value or word.text.lower().startswith("localhost/")
+        is_only_one = len({each.text for each in words}) == 1
+        files.setdefault(re.sub("(?i)^localhost/", "", word.text), is_marked and is_only_one)
+    return files
 
 
 def _write_seccomp(editor: Editor, profile: Object | str | None) -> None:
@@ -142,7 +151,7 @@ def _process_namespace_candidates(question: Question) -> Iterator[Candidate]:
 
 ESCALATION = Field(
     paths=(f"{CONTAINER_CONTEXT}/allowPrivilegeEscalation",),
-    words=r"privileges?[ _-]escalation|escalat\w+ (?:\w+ )?privilege|no.?new.?priv\w*",
+    words=r"(?:privileges?[ _-])?escalation|escalat\w+ (?:\w+ )?privilege|no.?new.?priv\w*",
     remedy="set allowPrivilegeEscalation: false",
     candidates=always(False),
     write=lambda editor, value: editor.set_security_field("allowPrivilegeEscalation", value),
@@ -167,7 +176,7 @@ DROPPED_CAPABILITIES = Field(
     paths=(f"{CONTAINER_CONTEXT}/capabilities/drop",),
     words=r"drop(?:ped|ping)?",
     spelt=r"capabilities\.\??drop|requiredDropCapabilitie",
-    remedy="add ALL, and any capability that the rule names, to capabilities.drop",
+    remedy="add ALL to capabilities.drop, and any capability that the rule wants dropped by name",
     candidates=_drop_candidates,
     write=_write_drop,
     describe=lambda names, _: f"drop {' '.join(name for name in names if name != 'ALL') or 'ALL'} by name",
@@ -217,7 +226,7 @@ READ_ONLY_ROOT = Field(
     candidates=_read_only_root_candidates,
     write=_write_read_only_root,
     describe=_describe_read_only_root,
-    option="--read-only-root",
+    other_flag="--read-only-root",
     repairs=EVERYWHERE,
     guessing=Guessing.ALWAYS,
     fix_writes=True,

@@ -4,7 +4,7 @@ A repair may only remove our own, and select an OS or an architecture. Any other
 with a placeholder in a dry-run, to learn which keys to advise.
 """
 
-import re
+import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
@@ -14,6 +14,7 @@ from kubectl_secure.podspec.options import TAINT_EFFECTS, parse_annotation, pars
 from kubectl_secure.refusals.examples import example_matching
 from kubectl_secure.refusals.requirement import Certainty, Relation
 from kubectl_secure.refusals.vocabulary import CONTAINER
+from kubectl_secure.refusals.words import offers_exemption
 from kubectl_secure.repair.editor import Editor
 from kubectl_secure.repair.fields.field import EVERYWHERE, KEEP, NEW_PODS, Basis, Candidate, Field, Guessing, Question
 
@@ -58,13 +59,17 @@ def _candidates(
     if question.own:
         yield from _removals([key for key in asked if key in banned or key in spoken], needs_user=True)
     # The key may be any word of the text, in any language. The dry-runs that take changes back find which.
-    words = [word for word in question.refusal.words if not word.exempts and _is_key(word.text)]
+    words = [word for word in question.refusal.words if _is_key(word.text) and not word.exempts]
     words.sort(key=lambda word: (not word.is_marked, word.is_plain))
     keys = [word.text for word in words if word.text not in present and (question.own or not word.is_plain)]
     keys = [*keys[:_MAX_WORDS], *(key for key in common_keys if key not in present and not wanted), ANY_KEY]
     yield Candidate(dict.fromkeys(keys, PLACEHOLDER) | wanted, needs_user=True)
 
-    likely = wanted or {word.text: PLACEHOLDER for word in words if word.is_marked and not word.is_value}
+    likely = (
+        wanted
+        or dict.fromkeys([key for key in asked if key in spoken], PLACEHOLDER)
+        or {word.text: PLACEHOLDER for word in words if word.is_marked and not word.is_value}
+    )
     for value in _values(question, likely) if likely else ():
         entries = {key: value if old == PLACEHOLDER else old for key, old in likely.items()}
         yield Candidate(entries, needs_user=True)
@@ -91,7 +96,13 @@ def _wanted(question: Question, present: Entries) -> dict[str, str]:
     wanted: dict[str, str] = {}
     for each in sorted(question.own, key=lambda each: each.value is not None):
         is_met = each.key in present and each.value in (None, present[each.key])
-        if not _is_key(each.key) or each.relation is Relation.ABSENT or each.if_present or is_met:
+        if (
+            not _is_key(each.key)
+            or offers_exemption(each.key)
+            or each.relation is Relation.ABSENT
+            or each.if_present
+            or is_met
+        ):
             continue
         text = str(each.value).lower() if isinstance(each.value, bool) else str(each.value)
         value = {
@@ -145,21 +156,26 @@ def _write_variables(editor: Editor, entries: Entries) -> None:
 
 def _node_selector_candidates(question: Question) -> Iterator[Candidate]:
     """Every pod of ours runs on Linux. An architecture is selected only where the rule speaks of one."""
-    harmless: Entries = {}
     keys = {each.key for each in question.own}
-    architectures = question.choices(_ARCHITECTURES)
-    if architectures or _ARCH in keys:
-        # The server admits any, and a pod then waits for a node that has it. So of several, take the commonest.
-        given = [value for value in question.strings(Relation.EQUAL) if value in _ARCHITECTURES]
-        harmless[_ARCH] = min(given or architectures or _ARCHITECTURES, key=_ARCHITECTURES.index)
-    if _OS in keys or question.choices(["linux"]) or not (any(keys) or harmless):
-        harmless[_OS] = "linux"
-    if harmless:
-        yield Candidate(harmless, Basis.STATED if architectures or _OS in keys else Basis.GUESS)
+    architectures = _architectures(question) if _ARCH in keys or question.choices(_ARCHITECTURES) else []
+    wants_os = _OS in keys or bool(question.choices(["linux"])) or not (any(keys) or architectures)
+    os_entry: Entries = {_OS: "linux"} if wants_os else {}
+    for architecture in architectures:
+        yield Candidate(
+            os_entry | {_ARCH: architecture}, Basis.STATED if question.is_exact(architecture) else Basis.GUESS
+        )
+    if os_entry and not architectures:
+        yield Candidate(os_entry, Basis.STATED if _OS in keys else Basis.GUESS)
     for candidate in _candidates(partial(_read_map, ("spec", "nodeSelector")), question):
         claimed = {key: value for key, value in _entries_of(candidate).items() if key not in (_OS, _ARCH)}
         if claimed:
             yield Candidate(claimed, candidate.basis, needs_user=True)
+
+
+def _architectures(question: Question) -> list[str]:
+    """The server may admit any, and the pod then waits for a node that has it. So prose comes after the commonest."""
+    exact = [each for each in _ARCHITECTURES if question.is_exact(each)]
+    return list(dict.fromkeys([*exact, _ARCHITECTURES[0], *question.choices(_ARCHITECTURES)]))
 
 
 def _entries_of(candidate: Candidate) -> Entries:
@@ -191,8 +207,9 @@ def _write_tolerations(editor: Editor, entries: Entries) -> None:
     spec = editor.draft.pod["spec"]
     tolerations = [each for each in spec.pop("tolerations", None) or [] if each.get("key") not in entries]
     for key, rest in entries.items():
-        if rest is not None and re.fullmatch(r"(?:=[\w.-]{1,63})?(?::\w+)?", rest):
-            tolerations.append(parse_toleration(key + rest).as_object())
+        # A word of the message may be no value of a taint.
+        with contextlib.suppress(ValueError):
+            tolerations += [] if rest is None else [parse_toleration(key + rest).as_object()]
     if tolerations:
         spec["tolerations"] = tolerations
 

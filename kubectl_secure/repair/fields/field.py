@@ -96,12 +96,15 @@ class Question:
     def strings(self, *relations: Relation) -> list[str]:
         return [each.value for each in self.own if each.relation in relations and isinstance(each.value, str)]
 
+    def is_exact(self, value: str) -> bool:
+        """Whether an expression, a policy or a `key=value` gives this very value."""
+        return any(each.value == value and each.relation is Relation.EQUAL for each in self.own)
+
     def choices(self, allowed: Sequence[str]) -> list[str]:
         """Those of an enum's values that the rule has, the required ones first and the forbidden ones left out."""
         spelt = {value.lower(): value for value in allowed}
-        words = [
-            word.text for word in self.refusal.words if word.quoted or not word.text.islower() or word.text in allowed
-        ]
+        ordered = sorted(self.refusal.words, key=lambda word: word.is_warned_against)
+        words = [word.text for word in ordered if word.quoted or not word.text.islower() or word.text in allowed]
         named = [spelt.get(text.lower()) for text in self.strings(Relation.EQUAL) + words]
         return [value for value in dict.fromkeys(named) if value and value not in self.strings(Relation.NOT_EQUAL)]
 
@@ -110,7 +113,7 @@ def _no_candidates(_: Question) -> Iterable[Candidate]:
     return ()
 
 
-def _no_better_values(_: Question, __: Any) -> list[Any]:
+def _no_values(_: Question, __: Any) -> list[Any]:
     return []
 
 
@@ -126,7 +129,10 @@ class Field(Term):
     # Best first.
     candidates: Callable[[Question], Iterable[Candidate]] = _no_candidates
     # For a value that was a guess and passed: those that would suit the user better, best first.
-    better_values: Callable[[Question, Any], list[Any]] = _no_better_values
+    better_values: Callable[[Question, Any], list[Any]] = _no_values
+    # For a value that prose states and that would do harm if misread: the values beside it. If the server admits them
+    # all, the number is no edge of what the rule allows, and so was a guess.
+    neighbours: Callable[[Question, Any], list[Any]] = _no_values
     write: Callable[[Editor, Any], None] = _write_nothing
     # The change in words, given its value and the pod that has it.
     describe: Callable[[Any, Draft], str] | None = None
@@ -139,8 +145,10 @@ class Field(Term):
     has_two_levels: bool = False
     # An ephemeral container has it too.
     in_ephemeral: bool = False
-    # The field of PodOptions whose flag sets it, or the flag and its placeholder if that is no pod option.
+    # The field of PodOptions whose flag sets it.
     option: str = ""
+    # A flag that is no pod option, with its placeholder.
+    other_flag: str = ""
     # What to type after the flag, for a value. None if the value is to be had by leaving the flag out.
     flag_value: Callable[[Any], str | None] | None = None
     # What to say where we may not make the change and no flag does, in place of giving the --overrides for it.
@@ -148,8 +156,8 @@ class Field(Term):
 
     @property
     def usage(self) -> str:
-        """Such as `--uid N|image`. Empty if it has no flag."""
-        return flag_usage(self.option) if self.option.isidentifier() else self.option
+        """Such as `--uid N`, with no choice that a shell would take for a pipe. Empty if it has no flag."""
+        return flag_usage(self.option).partition("|")[0] if self.option else self.other_flag
 
     @property
     def flag(self) -> str:
@@ -158,7 +166,7 @@ class Field(Term):
     @property
     def is_users_to_supply(self) -> bool:
         """Only the user knows its value, or may claim it."""
-        return bool(self.option) and (self.has_keys or not self.repairs)
+        return bool(self.usage) and (self.has_keys or not self.repairs)
 
 
 def always(value: Any) -> Callable[[Question], Iterable[Candidate]]:

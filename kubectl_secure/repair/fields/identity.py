@@ -98,6 +98,12 @@ def _better_ids(name: str, question: Question, value: int | None) -> list[int]:
     return preferred[: preferred.index(value)] if value in preferred else preferred
 
 
+def _neighbours(question: Question, value: int | None) -> list[int]:
+    if value is None or question.has_exact_value or not has_lasting_mounts(question.draft.pod):
+        return []
+    return [value - 1, value + 1] if value - 1 in _IDS and value + 1 in _IDS else []
+
+
 def _write_user(editor: Editor, uid: int | None) -> None:
     draft = editor.draft
     if draft.image_user and not editor.overrides:
@@ -174,6 +180,7 @@ USER = Field(
     removal="leave runAsUser out, for the server to assign",
     candidates=partial(_candidates, "runAsUser"),
     better_values=partial(_better_ids, "runAsUser"),
+    neighbours=_neighbours,
     write=_write_user,
     describe=says("run as user {}", unset="leave the user to the server"),
     repairs=EVERYWHERE,
@@ -194,6 +201,7 @@ GROUP = Field(
     removal="leave runAsGroup out",
     candidates=partial(_candidates, "runAsGroup"),
     better_values=partial(_better_ids, "runAsGroup"),
+    neighbours=_neighbours,
     write=_write_group,
     describe=says("run as group {}", unset="leave the group to the server"),
     repairs=EVERYWHERE,
@@ -213,6 +221,7 @@ FS_GROUP = Field(
     removal="leave fsGroup out",
     candidates=partial(_candidates, "fsGroup"),
     better_values=partial(_better_ids, "fsGroup"),
+    neighbours=_neighbours,
     write=on_pod("spec", "securityContext", "fsGroup"),
     describe=says("set fsGroup {}", unset="leave fsGroup to the server"),
     repairs=NEW_PODS,
@@ -230,6 +239,7 @@ SUPPLEMENTAL_GROUPS = Field(
     removal="leave supplementalGroups out",
     candidates=partial(_candidates, "supplementalGroups"),
     better_values=partial(_better_ids, "supplementalGroups"),
+    neighbours=_neighbours,
     write=_write_groups,
     describe=says("join group {}", unset="leave supplemental groups to the server"),
     repairs=NEW_PODS,

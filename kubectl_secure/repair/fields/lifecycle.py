@@ -146,7 +146,9 @@ JOB = Field(
         KEEP if question.asks(Relation.ABSENT) and question.draft.via_job else Candidate(True, Basis.STATED)
     ],
     write=_write_job,
-    describe=says("launch through a Job"),
+    describe=lambda _, draft: (
+        "launch through a Job" + (f", whose pod is named {draft.name}-*" if draft.has_users_name else "")
+    ),
     repairs=THROWAWAY_PODS,
     guessing=Guessing.AS_A_JOB,
     advice="a lasting pod needs a controller here: kubectl create deployment; with --rm, run uses a Job",
@@ -186,7 +188,7 @@ DEADLINE = Field(
     describe=_describe_deadline,
     repairs=THROWAWAY_PODS,
     guessing=Guessing.ALWAYS,
-    option="--timeout DURATION",
+    other_flag="--timeout DURATION",
     flag_value=lambda seconds: f"{seconds}s" if seconds else "0",
 )
 GRACE_PERIOD = Field(
@@ -198,6 +200,8 @@ GRACE_PERIOD = Field(
     better_values=_nearer_grace_periods,
     write=on_pod("spec", "terminationGracePeriodSeconds"),
     describe=says("set a grace period of {} s"),
+    other_flag="--grace-period SECONDS",
+    flag_value=str,
     repairs=NEW_PODS,
     guessing=Guessing.ALWAYS,
 )

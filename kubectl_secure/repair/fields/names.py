@@ -77,7 +77,7 @@ def _from_pattern(pattern: str, unique: str) -> str:
     example = example_matching(pattern, unique)
     if pattern.endswith("$"):
         return example if example[:1].isalnum() else unique + example
-    return example + unique if example.endswith("-") else example
+    return f"{example.removesuffix('-')}-{unique}"
 
 
 def _fit(prefix: str, middle: str, suffix: str, longest: int, unique: str) -> str:
@@ -122,7 +122,7 @@ POD_NAME = Field(
     describe=says("name the pod {}"),
     repairs=THROWAWAY_PODS,
     guessing=Guessing.ALWAYS,
-    option="--name NAME",
+    other_flag="--name NAME",
     flag_value=str,
 )
 CONTAINER_NAME = Field(

@@ -176,5 +176,5 @@ NAMESPACE = Field(
     spelt=r"metadata\.namespace",
     words=r"default\W{0,2} namespace|namespace (?:(?:set|equal) to |is )?[`\"\']?default",
     remedy="use another namespace",
-    option="-n NAMESPACE",
+    other_flag="-n NAMESPACE",
 )

@@ -136,7 +136,7 @@ class _Resource:
         low, high = bounds(on_side, self.step)
         exact = [value for value in values_with(Relation.EQUAL, on_side) if low <= value <= high]
         if values_with(Relation.EQUAL, on_side):
-            return (exact[0], exact[0]) if exact else (high + 1, high)
+            return (exact[0], exact[0]) if exact else (Decimal(1), Decimal(0))
         return low, high
 
     def _round(self, amount: Decimal, *, up: bool = False) -> Decimal:
@@ -246,7 +246,7 @@ CPU = _field(
         step=Decimal("0.001"),
         bare_unit=Decimal(1),
     ),
-    spelt=r"v?cpu|(?<![./-])(?:milli)?core(?=s?\b(?![./-]\w| team| service| dump))|prozessor|processeur",
+    spelt=r"v?cpu|(?<![./-])(?:milli)?core(?=s?\b(?![./-]\w))|prozessor|processeur",
     is_general=True,
 )
 MEMORY = _field(

@@ -1,11 +1,11 @@
 """Settings that change little for the user: the pull policy, service links, DNS, the OS and the like."""
 
-import re
+import contextlib
+import ipaddress
 from collections.abc import Iterator
 
 from kubectl_secure.objects.fields import Object, dig
 from kubectl_secure.refusals.numbers import Unit
-from kubectl_secure.refusals.requirement import Relation
 from kubectl_secure.refusals.vocabulary import CONTAINER
 from kubectl_secure.repair.editor import Editor
 from kubectl_secure.repair.fields.field import (
@@ -24,7 +24,6 @@ from kubectl_secure.repair.fields.field import (
 )
 from kubectl_secure.repair.fields.ranking import from_text
 
-_IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _MAX_NAMESERVERS = 3
 # From resolv.conf(5).
 _NUMERIC_DNS_OPTIONS = {"ndots": 2, "timeout": 2, "attempts": 2}
@@ -41,12 +40,17 @@ def _pull_policy_candidates(question: Question) -> Iterator[Candidate]:
 
 
 def _nameservers(question: Question) -> list[str]:
-    addresses = [word.text for word in question.refusal.words if _IPV4.fullmatch(word.text)]
+    """A public address would send the pod's lookups outside, and may be no address at all but a section's number."""
+    addresses = []
+    for word in question.refusal.words:
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(word.text).is_private and not word.is_warned_against:
+                addresses.append(word.text)
     return list(dict.fromkeys(addresses))[:_MAX_NAMESERVERS]
 
 
 def _dns_policy_candidates(question: Question) -> Iterator[Candidate]:
-    """Another policy changes which names resolve, so it is never a guess."""
+    """Another policy changes which names resolve, so it is tried only where it is named."""
     for policy in question.choices(("ClusterFirst", "Default", "ClusterFirstWithHostNet", "None")):
         servers = _nameservers(question) if policy == "None" else []
         if servers or policy != "None":
@@ -65,8 +69,7 @@ def _dns_options_candidates(question: Question) -> Iterator[Candidate]:
     plain = dict.fromkeys(name for name in _PLAIN_DNS_OPTIONS if name in words)
     numeric = [name for name in _NUMERIC_DNS_OPTIONS if name in words] or ([] if plain else ["ndots"])
     given = {name: words[name].value for name in numeric if name in words and (words[name].value or "").isdecimal()}
-    numbers = [int(text) for text in question.strings(Relation.EQUAL) if text.isdecimal()]
-    numbers += [int(each.value) for each in question.own if str(each.value).isdecimal()]  # type: ignore[arg-type]
+    numbers = [int(str(each.value)) for each in question.own if str(each.value).isdecimal()]
     numbers += from_text(question, Unit.NONE)
     for number in dict.fromkeys([*(number for number in numbers if number <= _MAX_DNS_NUMBER), None, 1]):
         chosen = {name: str(number or _NUMERIC_DNS_OPTIONS[name]) for name in numeric}

@@ -161,3 +161,18 @@ def test_a_webhook_that_fails_open_only_for_the_edited_pod_gets_it_no_edit(polic
 
     policy_namespace.webhook(judge, timeout=1, failure_policy="Ignore")
     assert "and then did not" in fix(policy_namespace.namespace, workload(), flags=["--read-only-root"], code=69)[1]
+
+
+def test_a_capability_that_may_be_added_back_is_not_what_is_dropped(make_policy_namespace):
+    policy_namespace = make_policy_namespace(level=None)
+    message = "Drop ALL capabilities; only NET_BIND_SERVICE may be added back"
+    policy_namespace.vap(each("has(c.securityContext.capabilities)"), message)
+    app = deployment("app", "root", "true", securityContext={"runAsUser": 5})
+    [fixed], _ = fix(policy_namespace.namespace, app, code=0)
+    assert effective(fixed["spec"]["template"], "capabilities") == {"drop": ["ALL"]}
+
+
+def test_a_rule_that_names_no_field_is_reported_with_the_one_that_meets_it(policy_namespace):
+    policy_namespace.vap(each("c.securityContext.?readOnlyRootFilesystem.orValue(false)"), "See the wiki.")
+    said = fix(policy_namespace.namespace, workload(), code=77)[1]
+    assert ("set readOnlyRootFilesystem: true" in said, "does not say which field" in said) == (True, False), said

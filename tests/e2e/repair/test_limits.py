@@ -18,6 +18,7 @@ from tests.harness.admission.policy_namespace import (
 )
 from tests.harness.admission.stand_ins import custom_webhook, gatekeeper, kyverno
 from tests.harness.cluster.webhook import Verdict, deny
+from tests.harness.sample_workloads import workload
 
 MOST_DRY_RUNS = 50
 READ_ONLY = each("has(c.securityContext.readOnlyRootFilesystem) && c.securityContext.readOnlyRootFilesystem")
@@ -64,10 +65,11 @@ def test_only_the_user_can_give_up_seccomp(make_policy_namespace, message):
         ("--uid=1500", "object.spec.securityContext.runAsUser == 4242", "runAsUser must be 4242"),
         ("--memory=2Gi", each("quantity(c.resources.limits.memory).isLessThan(quantity('1Gi'))"), None),
         ("--env=DEBUG=1", each("!has(c.env) || c.env.all(e, e.name != 'DEBUG')"), "The DEBUG env var is banned here"),
+        ("--grace-period=60", "object.spec.terminationGracePeriodSeconds <= 10", None),
         ("--labels=tier=gold", "!('tier' in object.metadata.labels)", "label 'tier' is reserved"),
         ("--mount=configmap:settings", "!has(object.spec.volumes)", "Volumes are not allowed"),
     ],
-    ids=["uid", "memory", "env", "label", "mount"],
+    ids=["uid", "memory", "env", "grace", "label", "mount"],
 )
 def test_the_users_value_is_not_undone(policy_namespace, flag, expression, message):
     name = policy_namespace.vap(expression, message)
@@ -80,6 +82,14 @@ def test_the_users_size_is_not_shrunk_to_fit_a_quota(policy_namespace):
     policy_namespace.quota({"limits.memory": "1Gi"})
     said = policy_namespace.refused(*SHELL, "--memory=2Gi").stderr
     assert ASKED.search(said), said
+
+
+def test_what_like_copied_is_not_put_down_to_a_flag(policy_namespace):
+    tolerations = [{"key": "spot", "operator": "Exists"}]
+    policy_namespace.namespace.apply(workload(tolerations=tolerations))
+    policy_namespace.vap("object.spec.tolerations.all(t, t.key != 'spot')")
+    hints = policy_namespace.refused(*SHELL, "--like=deploy/web").hints
+    assert ("--like copied" in hints, "--toleration" in hints) == (True, False), hints
 
 
 def test_the_configs_value_is_the_users_too(policy_namespace):

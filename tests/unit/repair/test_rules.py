@@ -282,7 +282,7 @@ ADVISED = {
     ),
     "an image that cannot be confirmed": (
         [(lambda _: False, "The image is not signed")],
-        "as a guess from the rule's words, try --image IMAGE",
+        "as a guess, try --image IMAGE",
     ),
 }
 
@@ -309,7 +309,7 @@ def test_the_advice_is_one_line_with_every_flag(case):
         (
             (lambda p: size(p, "limits", "memory") <= q("1Gi"), "memory limit: at most 1Gi"),
             {"memory": Amount("2Gi", "2Gi")},
-            ["you asked for requests.memory 2Gi, so it was left alone", "pass --memory 1Gi"],
+            ["you asked for requests.memory 2Gi and limits.memory 2Gi, so it was left alone", "pass --memory 1Gi"],
         ),
     ],
     ids=["uid", "label", "memory"],
@@ -319,9 +319,82 @@ def test_the_users_value_is_named_with_one_that_passes(rule, options, hints):
 
 
 def test_no_identity_is_guessed_on_a_claim():
-    assert simulate(REPAIRED["control number"][:2], mounts=CLAIM).hints == ["pass --uid 1000"]
-    assert simulate(REPAIRED["bare number"][:2], mounts=CLAIM).hints == ["pass --uid 8123"]
+    assert simulate(REPAIRED["control number"][:2], mounts=CLAIM).hints == ["as a guess, try --uid 1000"]
+    assert simulate(REPAIRED["bare number"][:2], mounts=CLAIM).hints == ["as a guess, try --uid 8123"]
     assert user(simulate((lambda p: user(p) == 1001, "runAsUser must be 1001"), mounts=CLAIM).pod) == 1001
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Do not use UID 1337, which belongs to the mesh.",
+        "UIDs have four digits (runbook: UID 1042 explains why).",
+        "Use your team's UID, for example runAsUser: 4242.",
+        "The UID must be 4711",
+    ],
+)
+def test_a_number_that_is_no_edge_of_the_rule_is_no_identity_on_a_claim(message):
+    result = simulate((lambda p: 1000 <= user(p) <= 9999, message), mounts=CLAIM)
+    assert result.hints == ["as a guess, try --uid 1000"]
+
+
+@pytest.mark.parametrize(
+    ("message", "servers"),
+    [
+        ("dnsPolicy must be None, as control 5.7.3.1 says", None),
+        ("Set dnsPolicy None. Do not use 10.0.0.1; the resolver is 10.0.0.53", ["10.0.0.53"]),
+    ],
+)
+def test_only_a_private_address_that_the_rule_offers_becomes_a_nameserver(message, servers):
+    pod = simulate((lambda p: p["spec"].get("dnsPolicy") == "None", message)).pod
+    assert (pod and pod["spec"]["dnsConfig"]["nameservers"]) == servers
+
+
+@pytest.mark.parametrize(
+    ("message", "file"),
+    [
+        ("seccomp must be localhost/strict.json", "strict.json"),
+        ("seccomp: localhost/allow-all.json is for CI only; use localhost/strict.json", None),
+        ("The approved seccomp profiles are listed in profiles.json", None),
+    ],
+)
+def test_a_seccomp_profile_is_taken_only_where_there_is_no_doubt(message, file):
+    pod = simulate((lambda p: (effective(p, "seccompProfile") or {}).get("type") == "Localhost", message)).pod
+    assert (pod and effective(pod, "seccompProfile")["localhostProfile"]) == file
+
+
+def test_an_architecture_in_prose_is_not_preferred():
+    rule = (spec("nodeSelector"), "Set nodeSelector kubernetes.io/arch; the arm64 nodes have left")
+    assert simulate(rule).pod["spec"]["nodeSelector"] == {"kubernetes.io/arch": "amd64"}
+
+
+def test_an_unanchored_pattern_still_gives_each_pod_its_own_name():
+    rule = (
+        lambda p: p["metadata"].get("name", "").startswith("debug"),
+        "failed expression: object.metadata.name.matches('^debug')",
+    )
+    assert len(simulate(rule).pod["metadata"]["name"]) > len("debug-1234")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'Only namespace "batch" takes pods. Use -n batch.',
+        "Pods must tolerate dedicated=gpu_",
+        "failed expression: object.spec.containers.all(c, c.resources.requests.cpu == -1)",
+        "failed expression: object.metadata.labels['pss-exempt'] == 'true'",
+    ],
+)
+def test_a_rule_that_nothing_meets_ends_in_advice_and_no_exemption(message):
+    hints = simulate((lambda p: "pss-exempt" in labels(p), message)).hints
+    assert hints
+    assert "exempt" not in str(hints)
+
+
+def test_a_label_with_a_wrong_value_keeps_its_key():
+    assert (
+        "--labels team=VALUE" in simulate((lambda _: False, "label team is malformed"), labels={"team": "x"}).hints[-1]
+    )
 
 
 def test_no_mount_is_blamed_where_none_was_given():
