@@ -39,7 +39,7 @@ _BAN = re.compile(
 )
 _DEMAND = re.compile(r"\b(?:without|missing|required|unless|lack\w*|neither)\b", re.IGNORECASE)
 _SIDE = re.compile(r"(?<![a-z])(?:(?P<requests>request(?:s|ed)?)|(?P<limits>limit(?:s|e|es|ed)?|caps?))(?![a-z])", re.I)
-_EQUAL = re.compile(r"\b(?:equal|same|match|identical|guaranteed)|==", re.IGNORECASE)
+_EQUAL = re.compile(r"\b(?:(?P<plainly>equal|guaranteed)|same|match|identical)|==", re.IGNORECASE)
 _RATIO = re.compile(r"ratio\D{0,60}$", re.IGNORECASE)
 _MAX_BARE_CORES = 64
 
@@ -181,9 +181,10 @@ class _Reader:
                 for side in sides:
                     relation = Relation.ABSENT if self._is_banned(side.start()) else Relation.PRESENT
                     self._add(term, relation, key=str(side.lastgroup))
-        if _EQUAL.search(self._text) and len({side.lastgroup for side in self._sides}) != 1:
+        equal = _EQUAL.search(self._text)
+        if equal and len({side.lastgroup for side in self._sides}) != 1:
             for term in dict.fromkeys(mention.term for mention in named):
-                self._add(term, Relation.MAX_RATIO, Decimal(1))
+                self._add(term, Relation.MAX_RATIO, Decimal(1), stated=bool(equal["plainly"]))
 
     def add_numbers(self, sentence: range) -> None:
         numbers = [number for number in self._numbers if number.start in sentence]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import chain, groupby, islice, zip_longest
 
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.podspec.draft import Draft
@@ -14,7 +14,7 @@ from kubectl_secure.repair.fields.field import KEEP, Basis, Candidate, Field, Gu
 from kubectl_secure.repair.fields.table import FIELDS
 from kubectl_secure.repair.plan import Change, Plan, Slot, apply_changes, fingerprint
 
-_MAX_CANDIDATES = 14
+_MAX_CANDIDATES = 20
 _MAX_ADVICE_CANDIDATES = 8
 # This many attempts on the fields that a refusal names come before any other field is touched.
 _NAMED_FIRST = 3
@@ -89,7 +89,7 @@ def attempts_for(refusal: Refusal, situation: Situation) -> Iterator[Attempt]:
 
     yield from named if refusal.is_exact else islice(named, _NAMED_FIRST)
     yield from likely[:_NAMED_FIRST]
-    yield from _interleave([guesses, named])
+    yield from chain(islice(guesses, 1), named, guesses)
     earlier_guesses = [change.slot for change in guesses_for_others(refusal, plan)]
     if not refusal.is_exact:
         yield from (Attempt(takes_back=tuple(part)) for part in split(earlier_guesses))
@@ -157,17 +157,20 @@ class _Way:
         yield first
         if self._purpose == "workload":
             return
-        for guessing in (Guessing.AS_A_JOB, Guessing.WITHOUT_CONVENIENCES, Guessing.WITH_NODE_FEATURES):
-            apart = [field for field in self._guessable() if field.guessing is guessing]
-            firsts = [next(filter(None, self._repairs(field)), ()) for field in apart]
-            yield Attempt(first.changes + self._attempt(firsts, as_guess=apart).changes)
-            if guessing is Guessing.AS_A_JOB:
-                yield self._all_fields(1)
-        yield from map(self._all_fields, range(2, _GUESS_ROUNDS))
+        apart = self._apart_from(first)
+        rounds = map(self._all_fields, range(1, _GUESS_ROUNDS))
+        # A refusal that names fields more likely wants other values for them than another kind of pod.
+        yield from chain(rounds, apart) if self._named else _interleave([apart, rounds])
         # Two rules may be about one field, and the value that passed the first may not be its only one.
         shared = [change.field for change in self._settled() if change.field.units and change.basis < Basis.STATED]
         for index in range(1, _GUESS_ROUNDS):
             yield self._attempt([_nth(self._repairs(field), index) for field in shared], as_guess=shared)
+
+    def _apart_from(self, first: Attempt) -> Iterator[Attempt]:
+        for guessing in (Guessing.AS_A_JOB, Guessing.WITHOUT_CONVENIENCES, Guessing.WITH_NODE_FEATURES):
+            fields = [field for field in self._guessable() if field.guessing is guessing]
+            firsts = [next(filter(None, self._repairs(field)), ()) for field in fields]
+            yield Attempt(first.changes + self._attempt(firsts, as_guess=fields).changes)
 
     def as_advice(self) -> Iterator[Attempt]:
         repairs = [_nth(self._repairs(field), 0) for field in self._named]
@@ -260,7 +263,8 @@ class _Way:
         if field not in self._choices:
             question = self._situation.question(self._refusal, field, self._requirements.get(field, []))
             candidates = list(islice(field.candidates(question), _MAX_CANDIDATES))
-            distinct = [each for index, each in enumerate(candidates) if index == 0 or each != candidates[index - 1]]
+            # One that comes again later keeps its place, so that the lists of two fields stay in step.
+            distinct = [next(run) for _, run in groupby(candidates, key=lambda each: (each.value, each.needs_user))]
             self._choices[field] = [self._choice(field, candidate) for candidate in distinct]
         return self._choices[field]
 

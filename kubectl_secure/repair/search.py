@@ -251,11 +251,12 @@ class Search:
         still = {self._rule(violation, draft) for violation in answer.violations}
         self._times_refused.update(still)
         is_answered = answer.stored is not None or answer.unsupported or answer.violations
-        # A rule that comes back when its own change is written over has only hidden this step's.
+        # A rule comes back when its own change is written over. If it names no field, nothing can be learnt from that.
         undone = {
             change.cause for slot, change in step.plan.items() if trial.plan.get(slot, change).effect != change.effect
         }
-        if any(self._refusals.get(rule) in undone for rule in still - step.refusals.keys()):
+        came_back = [self._refusals.get(rule) for rule in still - step.refusals.keys()]
+        if any(refusal and refusal in undone and not refusal.reported for refusal in came_back):
             return
         for rule, attempt in trial.attempts.items():
             if rule in still or not is_answered:

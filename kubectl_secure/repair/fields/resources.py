@@ -80,11 +80,15 @@ class _Resource:
                     break
         if question.refusal.violation.complete:
             return
+        # A number or a ban may have been misread, and must not rule a size out.
+        only_present = [each for each in own if each.relation is Relation.PRESENT]
         for guess in self._guesses(question):
-            fits = (self._nearest(guess, known + _pinned(asked)) for known in (own + others, others))
+            fits = (self._nearest(guess, known + _pinned(asked)) for known in (own + others, only_present + others))
             for sizes in dict.fromkeys(fits):
                 if sizes is not None:
                     yield Candidate(sizes)
+        if question.own:
+            yield from map(Candidate, (Sizes(self.request, None), Sizes(None, None)))
 
     def _named_sides(self, own: Sequence[Requirement], current: Sizes, usual: Sizes) -> Sizes:
         """A limit is set only if the rule speaks of one. A request always is, or the limit would become the request."""
@@ -99,11 +103,13 @@ class _Resource:
         yield from (Sizes(amount, amount) for amount in in_text)
         if len(in_text) > 1:
             yield Sizes(min(in_text), max(in_text))
+        # The pod's limit may be one that another rule has accepted.
+        limit = self.sizes_in(question.draft.main).limit
+        if limit and question.own:
+            yield Sizes(limit, limit)
         yield Sizes(self.request, self.request)
         yield Sizes(self.request, None)
         yield from (Sizes(amount, amount) for amount in self.sizes_to_try)
-        if question.own:
-            yield Sizes(None, None)
 
     def _amounts_in_text(self, question: Question) -> list[Decimal]:
         numbers = [number for number in question.refusal.numbers if not number.incidental]
@@ -149,7 +155,10 @@ class _Resource:
             for limit in (None, self.limit, sizes.limit)
             if limit is None or request <= limit
         ]
-        options = list(dict.fromkeys(nearer))
+        if sizes.request and sizes.request == sizes.limit:
+            between = [size for size in (self.request, *self.sizes_to_try) if self.request <= size < sizes.request]
+            nearer += [Sizes(size, size) for size in between]
+        options = sorted(dict.fromkeys(nearer), key=lambda option: abs((option.request or 0) - self.request))
         options = options[: options.index(sizes)] if sizes in options else options
         known = [*most_certain(question.own), *question.others]
         return [option for option in options if self._nearest(option, known) == option]
@@ -196,7 +205,8 @@ def _is_set(side: str, start: Decimal | None, requirements: Sequence[Requirement
     is_required = any(
         each.key == side and each.relation is not Relation.NAMED and not each.if_present for each in on_side
     )
-    return start is not None or is_required
+    has_ratio = any(each.relation is Relation.MAX_RATIO and not each.if_present for each in requirements)
+    return start is not None or is_required or has_ratio
 
 
 def for_own_container(requirement: Requirement, draft: Draft) -> Requirement:

@@ -9,7 +9,9 @@ from tests.harness.cluster.waiting import wait_until
 from tests.harness.target_pods import RESTRICTED, assert_untouched, container, processes, rule, start
 
 # Its clean-up takes a second, and a second signal would cut that short.
-TRAPPING = """trap 'echo TERM >>$LOG; sleep 1 && echo clean >>$LOG; echo bye; exit 1' TERM; echo up; sleep 300 & wait"""
+TRAPPING = """trap 'echo TERM >>$LOG; sleep 1 && echo clean >>$LOG; echo bye; exit 1' TERM; """
+# The child says that it is up, since a signal between its fork and its exec would go to the trap and be lost.
+TRAPPING += "(echo up; exec sleep 300) & wait"
 STUBBORN = "trap '' TERM; echo up; while :; do echo x >>$LOG; sleep 0.1; done"
 CLEAN = "TERM\nclean\n"
 

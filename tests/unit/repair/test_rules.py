@@ -1,6 +1,7 @@
 """Rules as platform teams word them, and the pod or the advice that each must end in. They are model-written."""
 
 from decimal import Decimal
+from itertools import permutations
 
 import pytest
 
@@ -205,6 +206,28 @@ def test_a_stack_of_rules_that_say_little():
     pod = simulate(*rules).pod
     assert [name for name in names if REPAIRED[name][2](pod) != REPAIRED[name][3]] == []
     assert not (read_only(pod) or probes(pod) or pod_level(pod, "fsGroup"))
+
+
+def within(side, resource, low, high):
+    return lambda pod: q(low) <= size(pod, side, resource) <= q(high)
+
+
+HIDDEN_RANGES = [
+    (within("requests", "memory", "100Mi", "256Mi"), "The memory request is not set, or not in the range"),
+    (within("limits", "memory", "256Mi", "512Mi"), "The memory limit is not set, or not in the range"),
+    (
+        lambda p: within("requests", "cpu", "100m", "500m")(p) and within("limits", "cpu", "500m", "2")(p),
+        "The cpu limit or request is not set, or not in the range",
+    ),
+    (REPAIRED["guaranteed"][0], "Memory and CPU requests must equal their limits"),
+]
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4))), ids=lambda order: "".join(map(str, order)))
+def test_rules_on_one_field_are_met_together_in_any_order(order):
+    """The server reports the first policy that refuses, and their order differs from one server to the next."""
+    pod = simulate(*(HIDDEN_RANGES[index] for index in order)).pod
+    assert container(pod)["resources"]["requests"] == {"cpu": "500m", "memory": "256Mi"}
 
 
 def test_a_stated_repair_takes_one_more_dry_run():
