@@ -15,6 +15,7 @@ from kubectl_secure.podspec.draft import Draft, lost_confinement
 from kubectl_secure.refusals.reading import Refusal
 from kubectl_secure.refusals.violation import Violation
 from kubectl_secure.repair.attempts import Attempt, Situation, attempts_for, guesses_for_others, suspects
+from kubectl_secure.repair.editor import Level
 from kubectl_secure.repair.fields.field import Basis, Field, NamespaceFacts
 from kubectl_secure.repair.fields.resources import for_own_container
 from kubectl_secure.repair.plan import Change, Plan, fingerprint, without
@@ -250,6 +251,8 @@ class Search:
         draft = self._trials.draft(trial.plan)
         still = {self._rule(violation, draft) for violation in answer.violations}
         self._times_refused.update(still)
+        if draft.purpose != "workload" and _breaks_a_policy(trial, answer):
+            answer = Answer()
         is_answered = answer.stored is not None or answer.unsupported or answer.violations
         # A rule comes back when its own change is written over. If it names no field, nothing can be learnt from that.
         undone = {
@@ -319,6 +322,13 @@ class Search:
 
 def _signature(attempt: Attempt) -> object:
     return frozenset(change.effect for change in attempt.changes), attempt.takes_back
+
+
+def _breaks_a_policy(trial: _Trial, answer: Answer) -> bool:
+    """Whether it takes a field off the pod or its containers, and a policy then fails for want of it."""
+    changes = [change for attempt in trial.attempts.values() for change in attempt.changes]
+    is_on_one_level = any(change.level is not Level.BOTH and change.cause.is_exact for change in changes)
+    return is_on_one_level and any(violation.policy_error for violation in answer.violations)
 
 
 def _is_uncertain(change: Change) -> bool:

@@ -119,6 +119,9 @@ def test_without_its_client_the_container_signals_the_command_once(namespace, re
     if way == "killed while it waits":
         process.terminate()
         wait_until(lambda: session.log)
+    if way == "unreachable":
+        # An attach that is dropped before the runtime has taken it closes no stdin. Only the first lease ends that.
+        time.sleep(2)
     {"cut": relay.cut, "unreachable": relay.close}.get(way, process.kill)()
     assert process.wait(60) == (69 if way in ("cut", "unreachable") else -9)
     if way == "cut":
