@@ -132,6 +132,9 @@ def _keys(text: str, words: list[Word], mentions: list[Mention]) -> dict[Word, T
             kinds[mention.start, mention.end] = mention.term
     # `env` is a field too, but beside labels it is one of those.
     spelt_out = {span: term for span, term in kinds.items() if text[span[0] : span[1]] != "env"}
+    # A name such as `enableServiceLinks` is the field, and no key.
+    fields = {text[each.start : each.end] for each in mentions if each.spelt}
+    words = [word for word in words if word.quoted or word.text.islower() or word.text not in fields]
     return keys_beside(text, words, spelt_out or kinds) if kinds else {}
 
 

@@ -171,9 +171,11 @@ class Search:
         return self._reduction.take_back(plan, gets_as_far, is_earlier_guess)
 
     def _rule(self, violation: Violation, draft: Draft) -> _Rule:
-        """Equal for two violations whose messages differ only in the numbers that they repeat from the pod."""
+        """Equal for two violations whose messages differ only in what they repeat from the pod."""
         violation = violation.as_for_pod
-        message = violation.message.replace(str(dig(draft.pod, "metadata", "name")), "")
+        message = violation.message
+        for echoed in (dig(draft.pod, "metadata", "name"), draft.main.get("image")):
+            message = message.replace(str(echoed), "")
         wording = (violation.engine, violation.policy, _HAS_DIGIT.sub("", message))
         numbers = set(_HAS_DIGIT.findall(message))
         known = self._lookalikes.setdefault(wording, [])
