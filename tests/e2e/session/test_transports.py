@@ -54,10 +54,11 @@ def test_with_no_way_to_the_command_nothing_is_created(make_namespace, proxy):
     assert not [line for line in proxy.lines if line.startswith("POST /api/v1") and "dryRun" not in line]
 
 
-def test_every_create_follows_a_dry_run_and_the_command_is_sent_once(namespace, proxy):
-    assert namespace.through(proxy).secure("shell", "--", "true").returncode == 0
+def test_every_create_follows_a_dry_run_and_the_command_runs_once(namespace, proxy):
+    """Requests are not counted, since on a slow node the exec is sent again until the container is there."""
+    done = namespace.through(proxy).secure("shell", "--", "sh", "-c", "echo ran >>/tmp/runs; sleep 0.2; cat /tmp/runs")
+    assert (done.returncode, done.stdout) == (0, b"ran\n")
     assert ["dryRun=All" in line for line in proxy.lines if line.startswith("POST /api/v1")] == [True, False]
-    assert sum("/exec?" in line for line in proxy.lines) == 1
 
 
 def test_impersonation_reaches_the_streams(namespace, make_namespace, proxy):
