@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby, islice, zip_longest
+from typing import TypeVar
 
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.podspec.draft import Draft
@@ -12,7 +13,9 @@ from kubectl_secure.refusals.requirement import Certainty, Requirement
 from kubectl_secure.repair.editor import Level
 from kubectl_secure.repair.fields.field import KEEP, Basis, Candidate, Field, Guessing, NamespaceFacts, Question
 from kubectl_secure.repair.fields.table import FIELDS
-from kubectl_secure.repair.plan import Change, Plan, Slot, apply_changes, fingerprint
+from kubectl_secure.repair.plan import Change, Plan, Slot, apply_changes, fingerprint, is_advice
+
+T = TypeVar("T")
 
 _MAX_CANDIDATES = 20
 _MAX_ADVICE_CANDIDATES = 8
@@ -82,8 +85,8 @@ def attempts_for(refusal: Refusal, situation: Situation) -> Iterator[Attempt]:
         yield Attempt(takes_back=tuple(change.slot for change in needless))
 
     ways = [_Way(refusal, alternative, situation) for alternative in refusal.alternatives]
-    named = _interleave([way.on_named_fields() for way in ways])
-    advice = list(_interleave([way.as_advice() for way in ways]))
+    named = interleave([way.on_named_fields() for way in ways])
+    advice = list(interleave([way.as_advice() for way in ways]))
     likely = [attempt for attempt in advice if refusal.is_exact or _is_likely_advice(attempt)]
     guesses = iter(()) if refusal.is_exact else ways[0].on_all_fields()
 
@@ -98,8 +101,9 @@ def attempts_for(refusal: Refusal, situation: Situation) -> Iterator[Attempt]:
         yield from ways[0].as_advice_on_all_fields()
 
 
-def _interleave(series: list[Iterator[Attempt]]) -> Iterator[Attempt]:
-    return (attempt for attempt in chain.from_iterable(zip_longest(*series)) if attempt)
+def interleave(series: list[Iterator[T]]) -> Iterator[T]:
+    """The first of each, then the second of each, and so on."""
+    return (each for each in chain.from_iterable(zip_longest(*series)) if each)
 
 
 def _is_likely_advice(attempt: Attempt) -> bool:
@@ -160,7 +164,7 @@ class _Way:
         apart = self._apart_from(first)
         rounds = map(self._all_fields, range(1, _GUESS_ROUNDS))
         # A refusal that names fields more likely wants other values for them than another kind of pod.
-        yield from chain(rounds, apart) if self._named else _interleave([apart, rounds])
+        yield from chain(rounds, apart) if self._named else interleave([apart, rounds])
         # Two rules may be about one field, and the value that passed the first may not be its only one.
         shared = [change.field for change in self._settled() if change.field.units and change.basis < Basis.STATED]
         for index in range(1, _GUESS_ROUNDS):
@@ -246,7 +250,7 @@ class _Way:
         return self._purpose != "debug" or field.in_ephemeral
 
     def _repairs(self, field: Field) -> list[_Choice]:
-        return [choice for choice in self._all_choices(field) if not any(change.needs_user for change in choice)]
+        return [choice for choice in self._all_choices(field) if not is_advice(choice)]
 
     def _advice(self, field: Field) -> list[_Choice]:
         """What only the user may choose, and what would take overriding their own choice."""
@@ -255,7 +259,7 @@ class _Way:
             overriding = tuple(replace(change, overrides=True, needs_user=True) for change in choice)
             if self._fingerprint(overriding) != self._fingerprint(choice):
                 advice.append(overriding)
-            elif any(change.needs_user for change in choice):
+            elif is_advice(choice):
                 advice.append(choice)
         return advice[:_MAX_ADVICE_CANDIDATES]
 

@@ -127,9 +127,10 @@ def _about_job(violation: Violation) -> Violation:
 def _describe(base: Draft, plan: Plan) -> list[tuple[str, Violation]]:
     """A line for each rule, with the changes that were made for it."""
     draft = apply_changes(base, plan.values())
+    whole = fingerprint(draft)
     by_rule: dict[str, list[Change]] = {}
     for change in in_order(plan.values()):
-        has_effect = fingerprint(apply_changes(base, without(plan, [change.slot]).values())) != fingerprint(draft)
+        has_effect = fingerprint(apply_changes(base, without(plan, [change.slot]).values())) != whole
         if has_effect or change.replaced:
             by_rule.setdefault(change.cause.violation.rule, []).append(change)
     lines = []

@@ -58,6 +58,11 @@ def without(plan: Plan, slots: Iterable[Slot]) -> Plan:
     return result
 
 
+def is_advice(changes: Iterable[Change]) -> bool:
+    """Whether any of them is one that only the user may make."""
+    return any(change.needs_user for change in changes)
+
+
 def in_order(changes: Iterable[Change]) -> list[Change]:
     return sorted(changes, key=lambda change: _ORDER.get(change.field, -1))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_secure.repair.attempts import Situation, split
 from kubectl_secure.repair.fields.field import Basis, Question
-from kubectl_secure.repair.plan import Change, Plan, Slot, fingerprint, in_order, without
+from kubectl_secure.repair.plan import Change, Plan, Slot, fingerprint, in_order, is_advice, without
 from kubectl_secure.repair.remedies import read
 from kubectl_secure.repair.trials import Answer, Trials
 
@@ -37,13 +37,13 @@ class Reduction:
             # Only these are ever written. The rest serve to reach the next refusal.
             return self.take_back(plan, is_as_good, lambda change: change.field.fix_writes)
         plan = self.take_back(plan, is_as_good, lambda change: change.needs_user)
-        if not _is_advice(plan):
+        if not is_advice(plan.values()):
             plan = self.take_back(plan, is_as_good, lambda _: True)
         for change in in_order(plan.values()):
             if change.basis is Basis.STATED and not change.needs_user:
                 plan = self._check_stated(plan, change.slot, is_as_good, situation)
         for change in in_order(plan.values()):
-            if change.basis is Basis.GUESS and change.needs_user == _is_advice(plan):
+            if change.basis is Basis.GUESS and change.needs_user == is_advice(plan.values()):
                 plan = self._improve(plan, change.slot, is_as_good, situation)
         return plan
 
@@ -115,10 +115,6 @@ class Reduction:
         answers = self._trials.ask(plans)
         self.dry_runs += self._trials.dry_runs - before
         return answers
-
-
-def _is_advice(plan: Plan) -> bool:
-    return any(change.needs_user for change in plan.values())
 
 
 def _question(plan: Plan, change: Change, situation: Situation) -> Question:

@@ -7,18 +7,18 @@ import collections
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from kubectl_secure.objects.fields import dig
 from kubectl_secure.podspec.draft import Draft, lost_confinement
 from kubectl_secure.refusals.reading import Refusal
 from kubectl_secure.refusals.violation import Violation
-from kubectl_secure.repair.attempts import Attempt, Situation, attempts_for, guesses_for_others, suspects
+from kubectl_secure.repair.attempts import Attempt, Situation, attempts_for, guesses_for_others, interleave, suspects
 from kubectl_secure.repair.editor import Level
 from kubectl_secure.repair.fields.field import Basis, Field, NamespaceFacts
 from kubectl_secure.repair.fields.resources import for_own_container
-from kubectl_secure.repair.plan import Change, Plan, fingerprint, without
+from kubectl_secure.repair.plan import Change, Plan, fingerprint, is_advice, without
 from kubectl_secure.repair.reduction import Reduction
 from kubectl_secure.repair.trials import Answer, Trials
 
@@ -200,7 +200,7 @@ class Search:
         }
         series = [self._attempts(rule, plan) for rule, each in refusals.items() if not each.violation.is_alternative]
         alternatives = [self._attempts(rule, plan) for rule, each in refusals.items() if each.violation.is_alternative]
-        series.append(each for each in chain.from_iterable(zip_longest(*alternatives)) if each)
+        series.append(interleave(alternatives))
         for chosen in zip_longest(*series):
             attempts = dict(filter(None, chosen))
             changed = plan
@@ -305,8 +305,8 @@ class Search:
 
         plan = self._reduction.finish(plan, passes, situation)
         # A webhook that timed out may have let the pod through. A repair is checked by its create, and advice here.
-        is_advice = any(change.needs_user for change in plan.values()) and self._trials.base.purpose != "workload"
-        [answer] = self._trials.ask([plan], again=is_advice)
+        needs_confirming = is_advice(plan.values()) and self._trials.base.purpose != "workload"
+        [answer] = self._trials.ask([plan], again=needs_confirming)
         if answer.failure:
             raise answer.failure
         return None if answer.stored is None else Outcome(plan, answer, met=met)
@@ -342,7 +342,7 @@ def _is_other_alternative(change: Change, violation: Violation) -> bool:
 
 
 def _is_repair(plan: Plan, answer: Answer) -> bool:
-    return answer.stored is not None and not any(change.needs_user for change in plan.values())
+    return answer.stored is not None and not is_advice(plan.values())
 
 
 def _follows_from_guess(step: _Step) -> bool:
